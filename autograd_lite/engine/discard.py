@@ -1,0 +1,114 @@
+"""A slower backward pass, for when the usual one meets a NaN.
+
+In `where(x > 0, sqrt(x), 0)` a negative entry gets the gradient 0 * NaN, although the result never used
+its root. Testing `g == 0` would not do: in `cbrt(x)**3` at 0 the zero is a real factor, and the answer
+is not 0. So this pass carries a second quantity beside each gradient: which entries the result used.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+from .backward import Pass, recorded_values
+from .graph import Array, Node
+from .mode import recording
+from .tensor import Tensor, value_of
+from .totals import Patch, Totals, unbroadcast
+
+
+class CarefulPass(Pass):
+    def run(self, root: Node, seed: Array) -> bool:
+        # Zeros in the seed select, as a row of a Jacobian does, unless the seed is itself a variable.
+        variable = isinstance(seed, Tensor) and seed.requires_grad
+        used = np.asarray((value_of(seed) != 0) | variable, seed.dtype)
+        self.used = Totals()
+        self.used.add(root, used, used)
+        return super().run(root, seed)
+
+    def suspect(self, g: Array) -> bool:
+        return False
+
+    def pull(self, node: Node, g: Array, wanted: Sequence[Node | None]) -> Sequence[Array]:
+        op, used = node.op, self.used.pending.pop(node)
+        assert op is not None
+        if op.consumes:  # only moves entries, and must not cost a sweep over all of them
+            self.used.distribute(node, used, wanted, used_operands)
+            return super().pull(node, g, wanted)
+        used = np.asarray((used != 0) | (value_of(g) != 0), g.dtype)  # a hook may have added entries
+        masks = used_operands(node, used, wanted)
+        self.used.distribute(node, used, wanted, lambda *_: masks)
+        if op.selects or op.elementwise:
+            grads = super().pull(node, g, wanted)
+        else:
+            grads = self.pull_mixing(node, g, wanted, masks)
+        return [
+            without_unused_nans(grad, mask) if want else None
+            for want, grad, mask in zip(wanted, grads, masks)
+        ]
+
+    def pull_mixing(
+        self, node: Node, g: Array, wanted: Sequence[Node | None], masks: Sequence[Array]
+    ) -> Sequence[Array]:
+        """A rule like matmul's sums over entries, so unused NaNs must go before it runs, not after."""
+        assert node.op is not None
+        args = recorded_values(node)[0] if self.record else list(node.args)
+        cleaned = False
+        for position, (arg, mask) in enumerate(zip(node.args, masks)):
+            if mask is not None and (junk := ~np.isfinite(arg) & (unbroadcast(mask, arg) == 0)).any():
+                args[position], cleaned = np.where(junk, harmless(arg), args[position]), True
+        if not cleaned:
+            return super().pull(node, g, wanted)
+        out, saved = evaluate(node, [value_of(arg) for arg in args])
+        if self.record:
+            out = node.op(*args, **node.settings)
+        return node.op.pullback(g, out, saved, wanted, args, node.settings)
+
+
+def used_operands(node: Node, used: Array, wanted: Sequence[Any]) -> Sequence[Array]:
+    """For each operand, an array that is nonzero at the entries behind the `used` entries of the result."""
+    op = node.op
+    assert op is not None
+    with recording(False):
+        if op.selects:
+            return op.pullback(used, node.out, node.saved, wanted, node.args, node.settings)
+        if op.elementwise:
+            return [used] * len(node.args)
+        # Send NaN back from the used entries, with harmless operands, and see where it lands.
+        floats = [
+            getattr(arg, "dtype", np.dtype(int)).kind == "f" and op.differentiates(position)
+            for position, arg in enumerate(node.args)
+        ]
+        args = [harmless(arg) if is_float else arg for arg, is_float in zip(node.args, floats)]
+        dye = np.where(used != 0, np.nan, used)
+        try:
+            dyed = op.pullback(dye, *evaluate(node, args), floats, args, node.settings)
+        except (ValueError, ArithmeticError):  # the op rejects made-up operands: assume it used them all
+            dyed = [np.full(np.shape(arg), np.nan if used.any() else 0) for arg in args]
+        return [
+            np.isnan(grad).astype(used.dtype) if is_float and grad is not None else None
+            for grad, is_float in zip(dyed, floats)
+        ]
+
+
+def evaluate(node: Node, args: Sequence[Array]) -> tuple[Array, Any]:
+    assert node.op is not None
+    result = node.op.forward(*args, **node.settings)
+    return (result[0], result[1]) if node.op.fused else (result, None)
+
+
+def harmless(like: Array) -> Array:
+    """Values in (0, 1) with no ties. As square matrices they are diagonally dominant."""
+    values = np.random.default_rng(0).uniform(0.25, 0.5, like.shape)
+    if like.ndim > 1 and like.shape[-1] == like.shape[-2]:
+        values = np.where(np.eye(like.shape[-1]), values + 0.4, values / like.shape[-1])
+    return np.asarray(values, like.dtype)
+
+
+def without_unused_nans(grad: Array, mask: Array) -> Array:
+    if type(grad) is Patch:
+        return grad
+    poisoned = np.isnan(value_of(grad)) & (mask == 0)
+    return np.where(poisoned, 0, grad) if poisoned.any() else grad

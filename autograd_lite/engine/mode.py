@@ -1,0 +1,67 @@
+"""What this thread is doing: whether ops are recorded, and who is watching them."""
+
+from __future__ import annotations
+
+import threading
+from collections.abc import Iterator
+from contextlib import ContextDecorator, contextmanager
+from typing import TYPE_CHECKING, Any, Self
+
+if TYPE_CHECKING:
+    from .backward import Step
+    from .graph import Node
+
+
+class Watcher:
+    """Sees each op as it runs and each backward pass as it ends. Either method may raise."""
+
+    def ran(self, node: Node) -> None:
+        """An op ran on tensors. `node` joins the graph only if the result is recorded."""
+
+    def swept(self, steps: list[Step]) -> None:
+        """A backward pass ended, and has not yet changed any `.grad`."""
+
+
+class State(threading.local):
+    def __init__(self) -> None:
+        self.recording = True
+        self.watchers: tuple[Watcher, ...] = ()
+        self.ordinary = True  # recording and unwatched: one lookup for the commonest case
+        self.transforms = 0  # how many of grad, jacobian... are running their function
+        self.outer: list[bool] = []  # what `recording` was outside each open block
+
+    def set(self, recording: bool, watchers: tuple[Watcher, ...]) -> None:
+        self.recording, self.watchers, self.ordinary = recording, watchers, recording and not watchers
+
+
+state = State()
+
+
+class recording(ContextDecorator):
+    """Turn recording on or off for this thread, in a `with` block or a decorated function."""
+
+    def __init__(self, on: bool) -> None:
+        self.on = on
+
+    def __enter__(self) -> Self:
+        state.outer.append(state.recording)
+        state.set(self.on, state.watchers)
+        return self
+
+    def __exit__(self, *exception: Any) -> None:
+        state.set(state.outer.pop(), state.watchers)
+
+
+def no_grad() -> recording:
+    """Record nothing in this thread: `with no_grad():`, or `@no_grad()` on a function."""
+    return recording(False)
+
+
+@contextmanager
+def watching(watcher: Watcher) -> Iterator[None]:
+    outer = state.watchers
+    state.set(state.recording, (*outer, watcher))
+    try:
+        yield
+    finally:
+        state.set(state.recording, outer)

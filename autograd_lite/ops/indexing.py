@@ -1,0 +1,111 @@
+"""Reading and writing by index. Reading and adding at an index are each other's rules."""
+
+from collections.abc import Callable, Sequence
+from types import EllipsisType, NoneType
+from typing import Any
+
+import numpy as np
+
+from ..engine import Array, Fused, Op, Tensor, implements, value_of, writes
+from ..engine.totals import Patch
+
+BASIC = frozenset({int, slice, EllipsisType, NoneType})
+
+
+def frozen_index(index: Any) -> Any:
+    """`index` with its lists, arrays and tensors replaced by arrays that only the graph holds."""
+    if type(index) in BASIC:
+        return index
+    if isinstance(index, tuple):
+        return tuple(part if type(part) in BASIC else _frozen_part(part) for part in index)
+    return _frozen_part(index)
+
+
+def _frozen_part(part: Any) -> Any:
+    if isinstance(part, np.integer):
+        return int(part)
+    array = np.array(value_of(part))
+    return array if array.size or array.dtype == bool else array.astype(np.intp)  # [] comes out as floats
+
+
+def may_repeat(index: Any) -> bool:
+    if type(index) is tuple:
+        return any(map(may_repeat, index))
+    return type(index) is np.ndarray and index.dtype != bool and index.size > 1
+
+
+def is_basic(index: Any) -> bool:
+    return BASIC.issuperset(map(type, index)) if type(index) is tuple else type(index) in BASIC
+
+
+getitem = Op("getitem", lambda x, index: x[index], lambda g, out, x, index: Patch(index, g), selects=True)
+
+
+@implements("getitem")
+def read(t: Tensor, index: Any) -> Tensor:
+    settings = {"index": frozen_index(index)}
+    result = writes.read(getitem, t, settings)
+    if type(result._value) is np.ndarray and is_basic(settings["index"]):
+        writes.link(result, t, getitem, settings)
+    return result
+
+
+def assign_in_place(array: Array, index: Any, values: Array) -> None:
+    array[index] = values
+
+
+def add_in_place(array: Array, index: Any, values: Array) -> None:
+    if not may_repeat(index):
+        array[index] += values
+    elif type(index) is np.ndarray and array.ndim > 1 and array.flags.c_contiguous and array.size:
+        # Whole rows, as for an embedding: np.add.at is quick only on one axis.
+        width = array.size // len(array)
+        positions = index.astype(np.intp)[..., None] * width + np.arange(width)
+        values = np.broadcast_to(values, index.shape + array.shape[1:])
+        np.add.at(array.reshape(-1), positions.reshape(-1), values.reshape(-1))
+    else:
+        np.add.at(array, index, values)
+
+
+def on_a_copy(in_place: Callable[..., None]) -> Callable[..., tuple[Array, None]]:
+    def forward(x: Array, values: Array, index: Any) -> tuple[Array, None]:
+        out = np.array(x)
+        in_place(out, index, values)
+        return out, None
+
+    return forward
+
+
+def setitem_rule(g: Array, saved: None, wanted: Sequence[Any], x: Array, values: Array, index: Any) -> Any:
+    taken = g[index].copy()
+    if may_repeat(index):  # of several writes to one place, only the last one counts
+        turns = np.arange(taken.size).reshape(taken.shape)
+        last = np.empty(g.shape, np.intp)
+        last[index] = turns
+        taken = np.where(last[index] == turns, taken, 0)
+    g[index] = 0
+    return g, taken
+
+
+def add_at_rule(g: Array, saved: None, wanted: Sequence[Any], x: Array, values: Array, index: Any) -> Any:
+    return g, g[index].copy()
+
+
+WRITE = {"broadcasts": True, "selects": True, "consumes": True}
+setitem = Fused("setitem", on_a_copy(assign_in_place), setitem_rule, **WRITE)
+added_at = Fused("add.at", on_a_copy(add_in_place), add_at_rule, **WRITE)
+
+
+@implements("setitem")
+def assign(t: Tensor, index: Any, values: Array) -> None:
+    writes.write(setitem, assign_in_place, t, frozen_index(index), values)
+
+
+@implements((np.add, "at"))
+def add_at(target: Array, index: Any, values: Array) -> None:
+    if isinstance(target, Tensor):
+        writes.write(added_at, add_in_place, target, frozen_index(index), values)
+    elif isinstance(values, Tensor) or isinstance(index, Tensor):
+        add_in_place(target, frozen_index(index), np.asarray(values))
+    else:
+        add_in_place(target, index, values)

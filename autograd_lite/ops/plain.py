@@ -1,0 +1,36 @@
+"""Functions whose results have no gradient. They take tensors and return plain values."""
+
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+
+from ..engine import FUNCTIONS, Tensor
+
+UFUNCS = """equal not_equal less less_equal greater greater_equal isnan isinf isfinite signbit logical_and
+    logical_or logical_not logical_xor bitwise_and bitwise_or bitwise_xor invert left_shift right_shift"""
+OTHERS = """all any allclose isclose array_equal array_equiv argmax argmin nanargmax nanargmin argsort
+    argpartition lexsort argwhere nonzero flatnonzero count_nonzero searchsorted digitize isin isposinf
+    isneginf isreal iscomplex isrealobj iscomplexobj shape ndim size result_type can_cast shares_memory
+    may_share_memory tril_indices_from triu_indices_from diag_indices_from unravel_index
+    ravel_multi_index array2string array_str"""
+
+
+def unwrapped(item: Any) -> Any:
+    if isinstance(item, Tensor):
+        return item._value
+    return type(item)(map(unwrapped, item)) if type(item) in (list, tuple) else item
+
+
+def on_values(function: Callable[..., Any]) -> Callable[..., Any]:
+    def call(*args: Any, **kwargs: Any) -> Any:
+        return function(*map(unwrapped, args), **{key: unwrapped(item) for key, item in kwargs.items()})
+
+    return call
+
+
+PLAIN = [getattr(np, name) for name in f"{UFUNCS} {OTHERS}".split()] + [np.linalg.matrix_rank]
+FUNCTIONS.update({function: on_values(function) for function in PLAIN})
+# Python's operator answers `t == None` and `t == "text"`, where the ufunc has no loop.
+FUNCTIONS[np.equal] = on_values(lambda a, b: a == b)
+FUNCTIONS[np.not_equal] = on_values(lambda a, b: a != b)

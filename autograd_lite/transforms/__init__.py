@@ -1,0 +1,6 @@
+"""Derivatives of functions, with JAX's signatures."""
+
+from .derivatives import grad, gradients, hessian, hvp, jacobian, jvp, value_and_grad, vjp
+from .recompute import checkpoint
+
+__all__ = ["checkpoint", "grad", "gradients", "hessian", "hvp", "jacobian", "jvp", "value_and_grad", "vjp"]

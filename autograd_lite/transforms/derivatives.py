@@ -1,0 +1,142 @@
+"""grad, jacobian and their kind. Arrays in, arrays out; nested or given tensors, they stay differentiable."""
+
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import numpy as np
+
+from ..engine import Array, Op, Tensor, as_tensor, recording, state, value_of, wrap
+from .trace import Sweeps, Trace, matching
+from .trees import leaves, rebuild, tree_map
+
+Function = Callable[..., Any]
+Argnums = int | Sequence[int]
+
+
+def value_and_grad(f: Function, argnums: Argnums = 0, has_aux: bool = False) -> Function:
+    """A function that gives `(f(*args), gradient)`; with `has_aux`, `((value, aux), gradient)`."""
+
+    def evaluate(*args: Any, **kwargs: Any) -> Any:
+        trace = Trace(f, args, kwargs, argnums, has_aux)
+        if isinstance(trace.output_tree, (list, tuple, dict)):
+            raise TypeError(
+                f"grad needs a scalar result, not a {type(trace.output_tree).__name__}: pass has_aux=True "
+                "for (value, aux), or use jacobian"
+            )
+        (y,) = trace.outputs
+        if y.size != 1:
+            raise ValueError(f"grad needs a scalar result, not shape {y.shape}: sum it, or use jacobian")
+        grads = trace.pull([np.ones_like(y._value)[()]], trace.record)
+        value = trace.value()
+        if has_aux:
+            value = value, tree_map(lambda x: trace.export(x) if isinstance(x, Tensor) else x, trace.aux)
+        return value, rebuild(trace.input_tree, map(trace.export, grads))
+
+    return evaluate
+
+
+def grad(f: Function, argnums: Argnums = 0, has_aux: bool = False) -> Function:
+    """A function that gives the gradient of the scalar `f(*args)`; with `has_aux`, `(gradient, aux)`."""
+    both = value_and_grad(f, argnums, has_aux)
+
+    def evaluate(*args: Any, **kwargs: Any) -> Any:
+        value, gradient = both(*args, **kwargs)
+        return (gradient, value[1]) if has_aux else gradient
+
+    return evaluate
+
+
+def vjp(f: Function, *args: Any) -> tuple[Any, Function]:
+    """`f(*args)`, and a function from a cotangent of it to a tuple with a gradient for each argument."""
+    trace = Trace(f, args, {}, range(len(args)))
+
+    def pullback(cotangent: Any) -> Any:
+        tensors = state.transforms > 0 or any(isinstance(item, Tensor) for item in leaves(cotangent))
+        record = (trace.record or tensors) and state.recording
+        grads = trace.pull(matching(trace.output_tree, cotangent, "the cotangent"), record)
+        return rebuild(trace.input_tree, [trace.export(g, tensors) for g in grads])
+
+    return trace.value(), pullback
+
+
+def jvp(f: Function, primals: Sequence[Any], tangents: Sequence[Any]) -> tuple[Any, Any]:
+    """`f(*primals)`, and its derivative in the direction of `tangents`."""
+    if not isinstance(primals, (tuple, list)) or not isinstance(tangents, (tuple, list)):
+        raise TypeError("jvp takes a tuple of arguments and a tuple of tangents: jvp(f, (x,), (v,))")
+    trace = Trace(f, primals, {}, range(len(primals)), also_given=tangents)
+    pushed = trace.pushforward()(matching(trace.input_tree, tangents, "the tangent"), trace.record)
+    return trace.value(), rebuild(trace.output_tree, map(trace.export, pushed))
+
+
+def hvp(f: Function, x: Any, v: Any, *args: Any) -> Any:
+    """The Hessian of the scalar `f(x, *args)` times `v`, without forming the Hessian."""
+    trace = Trace(grad(f), (x, *args), {}, 0, also_given=v)
+    grads = trace.pull(matching(trace.output_tree, v, "v"), trace.record)  # the Hessian is symmetric
+    return rebuild(trace.input_tree, map(trace.export, grads))
+
+
+def jacobian(f: Function, argnums: Argnums = 0) -> Function:
+    """A function that gives the Jacobian of `f`, of shape `out.shape + in.shape`."""
+
+    def evaluate(*args: Any, **kwargs: Any) -> Any:
+        trace = Trace(f, args, kwargs, argnums)
+        xs, ys = trace.inputs, trace.outputs
+        with recording(trace.record):
+            if sum(y.size for y in ys) <= sum(x.size for x in xs):
+                blocks = sweep_basis(trace.pull, ys, xs, trace.record, axis=0)
+            else:
+                columns = sweep_basis(trace.pushforward(), xs, ys, trace.record, axis=-1)
+                blocks = [list(row) for row in zip(*columns)]
+            rows = [
+                [trace.export(block.reshape(y.shape + x.shape)) for x, block in zip(xs, row)]
+                for y, row in zip(ys, blocks)
+            ]
+        return rebuild(trace.output_tree, [rebuild(trace.input_tree, row) for row in rows])
+
+    return evaluate
+
+
+def sweep_basis(
+    sweep: Sweeps, starts: Sequence[Tensor], ends: Sequence[Tensor], record: bool, axis: int
+) -> list[list[Array]]:
+    """For each start and each end, the sweeps of every unit vector, stacked along `axis`."""
+    blocks = []
+    for position, start in enumerate(starts):
+        seeds: list[Array] = [None] * len(starts)
+        results = []
+        for entry in range(start.size):
+            seeds[position] = unit = np.zeros(start.shape, start.dtype)
+            unit.flat[entry] = 1
+            results.append(sweep(seeds, record))
+        blocks.append([np.stack(parts, axis) for parts in zip(*results)] or [np.zeros(0)] * len(ends))
+    return blocks
+
+
+def hessian(f: Function, argnums: Argnums = 0) -> Function:
+    """A function that gives the second derivatives of `f`, of shape `out.shape + in.shape + in.shape`."""
+    return jacobian(jacobian(f, argnums), argnums)
+
+
+constant_in = Op(
+    "constant", lambda x, value: value, lambda g, out, x, value: np.zeros_like(value_of(x)), selects=True
+)
+
+
+def gradients(y: Tensor, xs: Tensor | Sequence[Tensor], grad: Any = None) -> list[Tensor]:
+    """The gradient of `y` for each of `xs`, as tensors that can be differentiated again.
+
+    It leaves `.grad` and the graph alone. `grad` is the gradient of `y` itself, needed unless it is a scalar.
+    """
+    xs = [xs] if isinstance(xs, Tensor) else list(xs)
+    for position, x in enumerate(xs):
+        if not isinstance(x, Tensor) or not x.requires_grad:
+            raise ValueError(f"xs[{position}] is not in the graph: make it a Tensor with requires_grad=True")
+    y = as_tensor(y)
+    with recording(True):
+        seed = y._start(grad)[1]
+        seed = as_tensor(grad, y.dtype) if isinstance(grad, Tensor) else seed
+        grads = map(as_tensor, Sweeps([y], xs)([seed], record=True))
+        return [
+            wrap(value_of(g), g._node) if g.requires_grad else constant_in(x, value=value_of(g))
+            for x, g in zip(xs, grads)
+        ]
