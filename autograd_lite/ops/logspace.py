@@ -1,0 +1,89 @@
+"""softmax and its relatives. A row that is all -inf holds no probability, and has no gradient."""
+
+from typing import Any
+
+import numpy as np
+
+from ..engine import Array, Op, as_tensor, value_of
+from ..engine.operands import holds_tensor, real_array
+from .reductions import Axes, axes_of, with_axes
+
+
+def exponentials(x: Array, axis: Axes) -> tuple[Array, Array, Array]:
+    """Each row's peak, the exponentials of `x - peak`, and their sum, which is never below 1."""
+    peak = np.maximum.reduce(x, axis, keepdims=True, initial=-np.inf)
+    if np.isfinite(peak).all():
+        terms = np.asarray(x - peak)
+        np.exp(terms, out=terms)
+        return peak, terms, np.add.reduce(terms, axis, keepdims=True)
+    terms = np.exp(below(x, peak))
+    return peak, terms, np.maximum(np.add.reduce(terms, axis, keepdims=True), 1)
+
+
+def below(x: Array, peak: Array) -> Array:
+    """`x - peak`, where -inf stays -inf and entries of +inf are level with the peak."""
+    if np.isfinite(peak).all():
+        return x - peak
+    with np.errstate(invalid="ignore"):
+        return np.where(x == peak, np.where(x == -np.inf, x, 0), x - peak)
+
+
+def softmax_forward(x: Array, axis: Axes) -> Array:
+    _, terms, total = exponentials(x, axis)
+    terms /= total
+    return terms
+
+
+def log_softmax_forward(x: Array, axis: Axes) -> Array:
+    peak, _, total = exponentials(x, axis)
+    out = below(x, peak)
+    out -= np.log(total)
+    return out
+
+
+def logsumexp_forward(x: Array, axis: Axes, keepdims: bool) -> Array:
+    peak, _, total = exponentials(x, axis)
+    out = peak + np.log(total)
+    return out if keepdims else out.squeeze(axis)[()]
+
+
+def softmax_rule(g: Array, out: Array, x: Array, axis: Axes) -> Array:
+    return out * (g - (g * out).sum(axis=axis, keepdims=True))
+
+
+def log_softmax_rule(g: Array, out: Array, x: Array, axis: Axes) -> Array:
+    values = value_of(out)
+    if not values.min(initial=0) > -np.inf:
+        g = np.where((values == -np.inf).all(axis=axis, keepdims=True), 0, g)
+    return g - np.exp(out) * g.sum(axis=axis, keepdims=True)
+
+
+def logsumexp_rule(g: Array, out: Array, x: Array, axis: Axes, keepdims: bool) -> Array:
+    return with_axes(g, x, axis) * normalized(x, axis=axis)  # exp(x - out) is inexact for large x
+
+
+normalized = Op("softmax", softmax_forward, softmax_rule)
+log_normalized = Op("log_softmax", log_softmax_forward, log_softmax_rule)
+log_total = Op("logsumexp", logsumexp_forward, logsumexp_rule)
+
+
+def along(op: Op, x: Any, axis: Any, **settings: Any) -> Any:
+    x = as_tensor(x) if holds_tensor([x]) else real_array(x)
+    if x.dtype.kind != "f":
+        x = x.astype(np.float64)
+    return op(x, axis=axes_of(x, axis), **settings)
+
+
+def softmax(x: Any, axis: Any = -1) -> Any:
+    """`exp(x)`, scaled to sum to 1 over `axis`."""
+    return along(normalized, x, axis)
+
+
+def log_softmax(x: Any, axis: Any = -1) -> Any:
+    """`log(softmax(x))`, exact even where the probability underflows."""
+    return along(log_normalized, x, axis)
+
+
+def logsumexp(x: Any, axis: Any = None, keepdims: bool = False) -> Any:
+    """`log(sum(exp(x)))` over `axis`, without overflow."""
+    return along(log_total, x, axis, keepdims=bool(keepdims))
