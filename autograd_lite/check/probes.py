@@ -1,0 +1,247 @@
+"""Comparing a claimed gradient with the function itself, along one direction at a time.
+
+For an upstream gradient g and a direction v, the pullback claims the slope `pull(g) @ v` for the function
+`t -> g @ f(x + t v)`. That costs a few evaluations however many elements v moves.
+"""
+
+import math
+from collections.abc import Iterator, Sequence
+from typing import NamedTuple
+
+import numpy as np
+
+from ..engine import Array
+from .report import cannot_judge
+from .slope import RATIO, Ladder, Line, Reading, step_at
+from .subjects import Subject, laid_out, signed
+
+EPSILON = float(np.finfo(np.float64).eps)
+SINGLE = 4 * float(np.finfo(np.float32).eps)  # a gradient this close is right, if computed in float32
+STRETCH = -1.7  # a pullback is linear: any other upstream gradient would do as well
+BAND = 1e-5  # results this much smaller than the largest get an upstream gradient of their own
+
+
+class Upstream(NamedTuple):
+    """An upstream gradient, and for each input the flat gradient claimed for it, or None."""
+
+    weights: Array
+    claims: list[Array]
+    rounding: list[Array]  # the claims' own error
+
+
+class Point:
+    """A subject at its given inputs, with flat results."""
+
+    def __init__(self, subject: Subject, rng: np.random.Generator) -> None:
+        self.subject, self.rng = subject, rng
+        self.values = [item.value for item in subject.inputs]
+        self.outputs, self.pullback = subject.linearize(self.values)
+        self.evaluations = 1
+        self.y = flat(self.outputs)
+        self.finite = np.isfinite(self.y)
+        self.precision = max(EPSILON, *(float(np.finfo(y.dtype).eps) for y in self.outputs))
+        self.confirm_deterministic()
+
+    def confirm_deterministic(self) -> None:
+        self.evaluations += 1
+        again = flat(self.subject.evaluate(self.values))
+        if again.shape != self.y.shape or not (
+            np.array_equal(again, self.y) or np.allclose(again, self.y, 4 * self.precision, 0, equal_nan=True)
+        ):
+            raise cannot_judge(
+                "the function is not deterministic: two calls with the same arguments gave different results",
+                "seed its random numbers inside the function, and let it keep no state between calls",
+            )
+
+    def moved(self, position: int, group: Array, offsets: Array) -> list[Array]:
+        """The inputs, with `offsets` added to the elements `group` of one of them."""
+        values = list(self.values)
+        value = values[position].flatten()
+        value[group] += offsets
+        like = values[position]
+        value = value.reshape(like.shape)
+        values[position] = value if like.flags.c_contiguous else laid_out(value, like)
+        return values
+
+    def change(self, values: Sequence[Array]) -> Array:
+        """How each finite result differs at `values`. NaN if they lie outside the domain."""
+        self.evaluations += 1
+        try:
+            y = flat(self.subject.evaluate(values))
+        except MemoryError:
+            raise
+        except Exception:  # a function may reject an input in any way it likes
+            y = None
+        if y is None or y.shape != self.y.shape:
+            return np.full(self.y.shape, np.nan)
+        return np.subtract(y, self.y, out=np.zeros(y.shape), where=self.finite)
+
+    def pull(self, weights: Array, values: Sequence[Array] | None = None) -> list[Array]:
+        """The claimed gradients, here or at other `values`."""
+        pullback = self.pullback if values is None else self.subject.linearize(values)[1]
+        seeds, start = [], 0
+        for y in self.outputs:
+            seeds.append(weights[start : start + y.size].reshape(y.shape))
+            start += y.size
+        return [None if g is None else np.asarray(g, np.float64).ravel() for g in pullback(seeds)]
+
+    def upstreams(self) -> Iterator[Upstream]:
+        """Upstream gradients that between them give every result a say. The first covers them all."""
+        weights = signed(self.rng, 1 if self.subject.summed else self.y.size) * self.finite
+        yield from self.with_claims(weights)
+        if self.y.size < 2 or self.subject.summed:
+            return
+        nudged = [x + 1e-6 * signed(self.rng, x.shape) * scales(x) for x in self.values]
+        response = 1e6 * abs(self.change([np.asarray(x) for x in nudged]))
+        sizes = np.where(self.finite, abs(self.y) + np.where(np.isfinite(response), response, 0), 0)
+        for _ in range(8):
+            sizes = np.where(sizes < BAND * sizes.max(), sizes, 0)
+            if not sizes.any():
+                return
+            yield from self.with_claims(weights * (sizes > 0))
+
+    def with_claims(self, weights: Array) -> Iterator[Upstream]:
+        """Pull twice. A small difference is rounding; a large one is worth checking from both sides."""
+        claims, stretched = self.pull(weights), self.pull(STRETCH * weights)
+        sizes = [0.0 if g is None else largest(g * scales(x).ravel()) for g, x in zip(claims, self.values)]
+        dust = 1e4 * self.precision * max(*sizes, largest(weights * self.y))
+        rounding, linear = [], True
+        for claim, other, x, size in zip(claims, stretched, self.values, sizes):
+            difference = np.zeros(x.size) if claim is None else abs(claim - other / STRETCH)
+            small = difference * scales(x).ravel() <= max(1e-5 * size, dust)
+            linear = linear and not np.isfinite(difference[~small]).any()
+            rounding.append(np.where(small, difference, 0))
+        yield Upstream(weights, claims, rounding)
+        if not linear:
+            yield Upstream(STRETCH * weights, stretched, rounding)
+
+
+class Comparison(NamedTuple):
+    """A claimed slope beside the measured one."""
+
+    claimed: float
+    reading: Reading
+    tolerance: float
+
+    @property
+    def gap(self) -> float:
+        return self.claimed - self.reading.slope
+
+    @property
+    def differs(self) -> bool:
+        return self.reading.trouble is None and not abs(self.gap) <= self.tolerance
+
+
+class Prober:
+    """Probes of one input, for one upstream gradient. A group is an array of flat indices."""
+
+    def __init__(self, point: Point, upstream: Upstream, position: int) -> None:
+        self.point, self.position, self.weights = point, position, upstream.weights
+        self.x = point.values[position].ravel()
+        self.claim, self.rounding = upstream.claims[position], upstream.rounding[position]
+        self.own = signed(point.rng, self.x.size) * scales(self.x)
+        # A claim of 0 says nothing of the scale on which to test it, so tiny elements move like the rest.
+        floor = np.maximum(abs(self.own), typical(self.x))
+        self.shared = np.where(abs(self.claim) <= 100 * self.rounding, np.copysign(floor, self.own), self.own)
+        self.terms = np.where(point.finite, self.weights * point.y, 0)
+        self.magnitude = norm(self.terms)
+        self.slack = 1e-10  # the relative error allowed to a group's claim
+
+    def direction(self, group: Array) -> Array:
+        return (self.own if group.size == 1 else self.shared)[group]
+
+    def change(self, group: Array, offsets: Array) -> Array:
+        return self.point.change(self.point.moved(self.position, group, offsets))
+
+    def ladder(self, group: Array, v: Array) -> Ladder:
+        x, magnitude = self.x[group], self.magnitude
+        if self.point.subject.summed:  # no upstream gradient can set the large results aside
+            magnitude = norm(self.terms[self.change(group, step_at(0) * v) != 0]) or magnitude
+        rounding = self.point.precision * (
+            magnitude + norm(np.nan_to_num(x * self.claim[group], posinf=0, neginf=0))
+        )
+        natural = max(1.0, 1 / max(largest(v), 1e-280))
+        leeway = 1.0 if x.any() else 1e20  # zero has no scale of its own
+
+        def change(t: float) -> float:
+            return float(self.weights @ self.change(group, t * v))
+
+        shortest = 1e-14 * min(1.0, np.min(abs(x / v), initial=1, where=x != 0)) / leeway
+        longest = min(1e4 * natural * leeway, 1e290)
+        return Ladder(Line(change, magnitude, rounding, max(shortest, 1e-40), natural, longest))
+
+    def compare(self, group: Array, thorough: bool = False) -> Comparison:
+        v = self.direction(group)
+        terms = self.claim[group] * v
+        claimed, size = float(terms.sum()), norm(terms)
+        size = size if math.isfinite(size) else 0.0
+        reading = self.ladder(group, v).read(claimed, size, thorough)
+        slack = SINGLE if group.size == 1 else self.slack
+        return Comparison(
+            claimed, reading, reading.uncertainty + slack * size + 8 * norm(self.rounding[group] * v)
+        )
+
+    def locate(self, group: Array, comparison: Comparison) -> Array:
+        """Bisect to the element that accounts for most of the gap. The same steps serve all the way down."""
+        gap = comparison.gap
+        while group.size > 1:
+            first, second = np.array_split(group, 2)
+            window = self.ladder(first, self.shared[first]).window(comparison.reading.level)
+            part = float(self.claim[first] @ self.shared[first]) - (window.slope if window else math.nan)
+            group, gap = (second, gap - part) if abs(gap - part) > abs(part) else (first, part)
+        return group
+
+    def cross_examine(self, element: Array) -> Comparison:
+        """The most careful verdict on one element."""
+        comparison = self.compare(element, thorough=True)
+        if not comparison.differs or not math.isfinite(comparison.claimed):
+            return comparison
+        # If the claim itself swings within the step, the measured slope is only an average of it.
+        # The point is left out, since a rule may well be wrong at that one value alone.
+        v, step = self.direction(element), step_at(comparison.reading.level)
+        means = [
+            (self.claim_at(element, t * v) + self.claim_at(element, -t * v)) / 2
+            for t in (step / RATIO**k for k in (2, 3, 4))
+        ]
+        swing = float(np.ptp(means) * abs(v[0]))
+        return comparison._replace(
+            tolerance=comparison.tolerance + 8 * (swing if math.isfinite(swing) else 0)
+        )
+
+    def claim_at(self, element: Array, offset: Array) -> float:
+        self.point.evaluations += 1
+        values = self.point.moved(self.position, element, offset)
+        return float(self.point.pull(self.weights, values)[self.position][element[0]])
+
+    def column(self, element: Array, reading: Reading) -> Array:
+        """Roughly, the derivative of every result with respect to one element."""
+        offset = step_at(reading.level) * self.own[element]
+        return (self.change(element, offset) - self.change(element, -offset)) / (2 * offset)
+
+
+def flat(arrays: Sequence[Array]) -> Array:
+    return np.concatenate([array.ravel() for array in arrays], dtype=np.float64)
+
+
+def largest(values: Array) -> float:
+    """The greatest finite magnitude."""
+    return float(np.abs(values).max(initial=0, where=np.isfinite(values)))
+
+
+def norm(values: Array) -> float:
+    """The Euclidean norm, even where the squares would overflow or underflow."""
+    scale = float(np.abs(values).max(initial=0))
+    if not 0 < scale < math.inf:
+        return scale
+    scaled = values / scale
+    return scale * math.sqrt(scaled @ scaled)
+
+
+def typical(x: Array) -> float:
+    usable = abs(x[np.isfinite(x) & (x != 0)])
+    return float(np.sum(usable / usable.size)) or 1.0
+
+
+def scales(x: Array) -> Array:
+    """The size of each element. Steps in proportion to it never cross 0, the commonest edge and kink."""
+    return abs(x) if x.all() else np.where(x == 0, typical(x), abs(x))

@@ -1,0 +1,174 @@
+"""Judging every element of an input with few probes: in groups, which are split only if need be."""
+
+import heapq
+import math
+from itertools import count
+from typing import NamedTuple
+
+import numpy as np
+
+from ..engine import Array
+from .probes import SINGLE, Comparison, Point, Prober
+from .slope import EDGE, KINK
+
+FINE = 1e-4  # the relative uncertainty to aim for, well under an error of 0.1%
+COARSE = 0.05  # the most that still counts as evidence
+EVERY = 128  # a faulty input up to this size has every element measured; a larger one, a sample
+SAMPLE = 32
+
+CHECKED = "checked"
+ROUNDING = "lost in the function's rounding error"
+UNREACHED = "not isolated from kinks or noise within the budget"
+NOT_FINITE = "where the input or the result is not finite"
+UNCLAIMED = "with no gradient given"
+STATES = [UNREACHED, CHECKED, ROUNDING, KINK, EDGE, NOT_FINITE, UNCLAIMED]
+
+
+class Fault(NamedTuple):
+    prober: Prober
+    measured: dict[int, Comparison]  # by flat index, right and wrong alike
+    worst: int
+    complete: bool  # no other element is wrong
+
+    @property
+    def wrong(self) -> list[int]:
+        return [index for index, comparison in self.measured.items() if comparison.differs]
+
+
+class Search:
+    """The state of each element of one input, for one upstream gradient."""
+
+    def __init__(self, prober: Prober, budget: int) -> None:
+        self.prober, self.point = prober, prober.point
+        self.limit, self.budget = self.point.evaluations + budget, budget
+        self.states = np.zeros(prober.x.size, np.int8)
+        self.zero = abs(prober.claim) <= 100 * prober.rounding
+        self.queue: list[tuple[int, int, Array]] = []
+        self.turn = count()
+
+    def mark(self, group: Array, state: str) -> None:
+        self.states[group] = STATES.index(state)
+
+    def push(self, group: Array) -> None:
+        if group.size:
+            heapq.heappush(self.queue, (-group.size, next(self.turn), group))
+
+    def split(self, group: Array) -> None:
+        """Halve by size, since kinks, edges and saturation gather at certain values."""
+        for half in np.array_split(group[np.argsort(abs(self.prober.x[group]), kind="stable")], 2):
+            self.push(half)
+
+    def run(self) -> Fault | None:
+        usable, finite = np.isfinite(self.prober.x), np.isfinite(self.prober.claim)
+        self.mark(~usable, NOT_FINITE)
+        for element in np.flatnonzero(usable & ~finite)[:EVERY, None]:
+            if not self.point.finite.all():
+                self.mark(~finite, NOT_FINITE)
+            elif (fault := self.examine(element)) is not None:
+                return fault
+        for chosen in (~self.zero, self.zero):
+            self.push(np.flatnonzero(usable & finite & chosen))
+        first = len(self.queue) + next(self.turn)
+        while self.queue:
+            _, turn, group = heapq.heappop(self.queue)
+            if (turn < first or self.point.evaluations < self.limit) and (fault := self.probe(group)):
+                return fault
+        return None
+
+    def probe(self, group: Array) -> Fault | None:
+        if group.size == 1:
+            return self.examine(group)
+        comparison = self.prober.compare(group)
+        if comparison.reading.trouble is not None:
+            self.split(group)
+        elif not comparison.differs:
+            self.credit(group, comparison)
+        elif (fault := self.examine(self.prober.locate(group, comparison))) is not None:
+            return fault
+        else:  # a false lead, most likely from a gradient computed in float32
+            self.prober.slack = SINGLE
+            self.split(group)
+        return None
+
+    def examine(self, element: Array) -> Fault | None:
+        comparison = self.prober.cross_examine(element)
+        reading = comparison.reading
+        if reading.trouble is not None:
+            self.mark(element, reading.trouble)
+        elif not math.isfinite(comparison.claimed) and not math.isfinite(reading.uncertainty):
+            self.mark(element, NOT_FINITE)
+        elif comparison.differs:
+            return self.survey(int(element[0]), comparison)
+        else:
+            self.credit(element, comparison)
+        return None
+
+    def credit(self, group: Array, comparison: Comparison) -> None:
+        """The group agrees. That is evidence only for the elements that weigh enough in it."""
+        if self.zero[group[0]]:
+            self.mark(group, CHECKED)
+            return
+        doubt = comparison.tolerance / abs(self.prober.claim[group] * self.prober.direction(group))
+        self.mark(group[doubt <= COARSE], CHECKED)
+        weak = group[~(doubt <= FINE)]
+        if weak.size < group.size:
+            self.push(weak)
+        elif group.size == 1 or (group.size > EVERY and doubt.min() > 1e3):
+            self.mark(group[self.states[group] != STATES.index(CHECKED)], ROUNDING)
+        else:
+            self.split(group)
+
+    def survey(self, first: int, comparison: Comparison) -> Fault:
+        """Having found one wrong element, find out how many there are."""
+        prober, measured = self.prober, {first: comparison}
+        rest = np.setdiff1d(np.flatnonzero(np.isfinite(prober.x)), [first], assume_unique=True)
+        complete = rest.size < EVERY
+
+        def measure(indices: Array) -> None:
+            measured.update({int(i): prober.compare(np.array([i])) for i in indices if i not in measured})
+
+        if complete:
+            measure(rest)
+        elif not self.point.finite.all() or np.isfinite(prober.claim[rest]).all():
+            rest = rest[np.isfinite(prober.claim[rest])]
+            for attempt in range(8):
+                together = prober.compare(rest)
+                if not together.differs:
+                    complete = together.reading.trouble is None
+                    break
+                if attempt == 3:  # too many to find one by one
+                    break
+                measure(found := prober.locate(rest, together))
+                rest = rest[rest != found[0]]
+        if not complete:
+            measure(self.point.rng.choice(rest, min(SAMPLE, rest.size), replace=False))
+        wrong = [i for i, other in measured.items() if other.differs]
+        worst = max(wrong, key=lambda i: np.nan_to_num(abs(measured[i].gap / prober.own[i]), nan=np.inf))
+        if worst != first:
+            measured[worst] = prober.cross_examine(np.array([worst]))
+        return Fault(prober, measured, worst if measured[worst].differs else first, complete)
+
+
+def judge(point: Point, effort: float = 1.0) -> tuple[list[Array], Fault | None]:
+    """For each input the state of each element, as an index into STATES; and the first fault found."""
+    size = point.y.size + sum(x.size for x in point.values)
+    budget = int(effort * max(300, min(8000, 2e8 / max(size, 1)) / len(point.values)))
+    states = [np.full(x.size, STATES.index(UNCLAIMED), np.int8) for x in point.values]
+    for turn, upstream in enumerate(point.upstreams()):
+        for position, claim in enumerate(upstream.claims):
+            if claim is None or not claim.size:
+                continue
+            search = Search(Prober(point, upstream, position), budget // (4 if turn else 1))
+            fault = search.run()
+            if not turn:
+                states[position] = search.states
+                if not point.finite.all():  # a zero may only mean that the element's results were left out
+                    search.mark(search.zero, NOT_FINITE)
+            else:
+                drowned = np.isin(states[position], [STATES.index(ROUNDING), STATES.index(UNREACHED)])
+                settled = drowned & ~search.zero & (search.states == STATES.index(CHECKED))
+                states[position][settled] = STATES.index(CHECKED)
+            if fault is not None:
+                point.confirm_deterministic()
+                return states, fault
+    return states, None

@@ -1,0 +1,207 @@
+"""The slope of a function of one number at 0, with an honest estimate of its error.
+
+The function is sampled at ± a ladder of steps. Each three neighbouring steps make a window, from which
+extrapolation gives a slope and a residual. How the residual changes down the ladder tells what is there:
+it collapses on a smooth function, stays in proportion at a kink, and is level where there is only noise.
+"""
+
+import math
+from collections.abc import Callable, Sequence
+from functools import cache
+from typing import NamedTuple
+
+RATIO = 3.7  # not a round number, so that the steps resonate with no period and no rounding grid
+FIRST_STEP = 2.3e-4
+SAFETY = 8  # how many estimated errors two values may differ by and still agree
+SHARP = 1e-7  # an agreement this close, relative to the slope, is no coincidence
+RUN = 5  # windows in a row that establish a trend
+
+KINK = "at a kink or a jump"
+EDGE = "on the edge of the domain"
+
+
+class Line(NamedTuple):
+    """`change(t)` is f(t) - f(0), or NaN outside the domain."""
+
+    change: Callable[[float], float]
+    magnitude: float  # of the values that `change` subtracts
+    rounding: float  # the least error that those values can have
+    shortest: float  # the range of steps to try
+    natural: float  # a step as large as the input itself, or as 1
+    longest: float
+
+
+class Window(NamedTuple):
+    level: int
+    step: float  # the shortest of the three
+    slope: float
+    odd: float  # how much extrapolation changed the slope
+    even: float  # the slope on the right minus that on the left
+    rounding: float
+    flat: bool
+
+    @property
+    def residual(self) -> float:
+        """What a smooth function does not explain, in the function's own units."""
+        return (abs(self.odd) + abs(self.even) / 2) * self.step
+
+    @property
+    def clean(self) -> bool:
+        return self.residual <= 4 * self.rounding
+
+    def reading(self, noise: float = 0.0) -> "Reading":
+        error = (max(self.residual, noise) + self.rounding) / self.step
+        return Reading(self.slope, SAFETY * error, self.level)
+
+
+class Reading(NamedTuple):
+    slope: float
+    uncertainty: float
+    level: int
+    trouble: str | None = None
+
+
+def step_at(level: int) -> float:
+    return FIRST_STEP * RATIO**level
+
+
+class Ladder:
+    def __init__(self, line: Line) -> None:
+        self.line = line
+        self.change = cache(line.change)
+        self.windows: dict[int, Window] = {}
+
+    def window(self, level: int) -> Window | None:
+        """The window whose shortest step is at `level`, or None if it leaves the domain."""
+        steps = [step_at(level + k) for k in range(3)]
+        central, bends, largest = [], [], 0.0
+        for step in steps:
+            right, left = self.change(step), self.change(-step)
+            if not math.isfinite(right + left):
+                return None
+            central.append((right - left) / (2 * step))
+            bends.append((right + left) / step)
+            largest = max(largest, (abs(right) + abs(left)) / step)
+        fine, coarse = without(2, central)
+        (slope,), (even,) = without(4, [fine, coarse]), without(3, without(1, bends))
+        rounding = self.line.rounding + math.ulp(largest * steps[0])
+        window = Window(level, steps[0], slope, (fine - coarse) / 4, even, rounding, largest == 0)
+        if not math.isfinite(window.residual):
+            return None
+        self.windows[level] = window
+        return window
+
+    def ordered(self) -> list[Window]:
+        """The windows so far, finest first."""
+        return [self.windows[level] for level in sorted(self.windows)]
+
+    def read(self, claim: float, size: float, thorough: bool) -> Reading:
+        """The slope, found no more exactly than it takes to tell whether `claim`, of typical `size`, is it.
+
+        Close agreement ends the search at once. So does a close disagreement, unless `thorough`.
+        """
+
+        def decisive(window: Window, at_once: bool) -> bool:
+            reading = window.reading()
+            sharp = reading.uncertainty < SHARP * max(size, abs(reading.slope)) and not window.flat
+            agrees = abs(reading.slope - claim) <= reading.uncertainty + SHARP * size
+            return sharp and (agrees or (at_once and not thorough))
+
+        level = clean = 0
+        while step_at(level) >= self.line.shortest and clean < (3 if thorough else 1):
+            if (window := self.window(level)) is not None:
+                if decisive(window, at_once=len(self.windows) < 3):
+                    return window.reading()
+                clean = clean + 1 if window.clean else 0
+                if not thorough and self.kinked(self.ordered()[:RUN]):
+                    return Reading(math.nan, math.inf, level, KINK)
+            level -= 1
+        if not self.windows:
+            return Reading(math.nan, math.inf, level, EDGE)
+        level = max(self.windows) + 1
+        while step_at(level + 2) <= self.line.longest and (window := self.window(level)) is not None:
+            below = self.windows.get(level - 1, window)
+            if below.clean and decisive(window, at_once=False):
+                return window.reading()
+            beyond = step_at(level + 2) > self.line.natural
+            if beyond and not (size and window.clean) and not self.drowned(window):
+                break
+            level += 1
+        return self.weigh()
+
+    def drowned(self, window: Window) -> bool:
+        """Whether a longer step would still help, because this one is no rougher than the last."""
+        below = self.windows.get(window.level - 1, window)
+        return 0 < window.residual < RATIO * below.residual < 0.1 * abs(window.slope) * window.step
+
+    def weigh(self) -> Reading:
+        """The best reading that the whole ladder supports."""
+        windows = self.ordered()
+        noise = self.noise(windows)
+        # A residual can be small by luck, but noise seen at a finer step is there at this one too.
+        readings, roughest = [], noise
+        for window in windows:
+            roughest = max(roughest, window.residual)
+            readings.append(window.reading(roughest))
+        for start in range(len(windows) - RUN + 1):
+            first = windows[start]
+            ruled_out = any(r.uncertainty < readings[start].uncertainty / 30 for r in readings[:start])
+            if first.residual > 10 * noise and not ruled_out and self.kinked(windows[start : start + RUN]):
+                return Reading(math.nan, math.inf, first.level, KINK)
+        if not windows[0].clean:  # rough to the very end
+            noise = max(noise, *(window.residual for window in windows[:3]))
+            readings = [max(r, w.reading(noise), key=uncertainty) for r, w in zip(readings, windows)]
+        # Past the first step that feels the function's shape, a small error is an illusion.
+        shaped = (k for k, window in enumerate(windows) if window.residual > 30 * (noise + window.rounding))
+        return min(readings[: next(shaped, len(windows)) + 1], key=uncertainty)
+
+    def kinked(self, run: Sequence[Window]) -> bool:
+        """Whether the residuals follow a power of the step that does not vanish with it."""
+        if len(run) < RUN or run[0].residual < 100 * run[0].rounding:
+            return False
+        even = abs(run[0].even) > abs(run[0].odd)
+        parts = [window.even if even else window.odd for window in run]
+        if 0 in parts:
+            return False
+        ratios = [fine / coarse for fine, coarse in zip(parts, parts[1:])]
+        return min(ratios) > 0.9 and max(ratios) < 1.03 * min(ratios)
+
+    def noise(self, windows: Sequence[Window]) -> float:
+        """Rounding beyond what float64 explains: hidden float32, or cancellation."""
+        steps = [step_at(window.level + 2) for window in windows]
+        steps = [step for step in steps if step <= RATIO * self.line.natural] or steps[:1]
+        span = max(abs(self.change(sign * step)) for step in steps for sign in (1, -1))
+        noise = 0.0
+        for k in range(3, len(windows)):
+            finer = max(window.residual for window in windows[k - 3 : k - 1])
+            if windows[k].residual < min(3 * finer, 1e-5 * span):
+                noise = max(noise, windows[k].residual)
+        if windows[0].flat and (quantum := self.quantum(windows)) < 0.02 * max(span, self.line.magnitude):
+            noise = max(noise, quantum)
+        return noise
+
+    def quantum(self, windows: Sequence[Window]) -> float:
+        """The jump with which a flat stretch ends: 0 for a dead ReLU, one unit for a rounded value."""
+        moving = next((window for window in windows if not window.flat), None)
+        if moving is None:
+            return 0.0
+        far = step_at(moving.level + 2)
+        far = far if self.change(far) else -far
+        near, jump = far / RATIO, abs(self.change(far))
+        for _ in range(24):
+            middle = (near + far) / 2
+            if (change := abs(self.change(middle))) > 0:
+                far, jump = middle, change
+            else:
+                near = middle
+        return jump
+
+
+def uncertainty(reading: Reading) -> float:
+    return reading.uncertainty
+
+
+def without(power: int, values: Sequence[float]) -> list[float]:
+    """Richardson's step: combine neighbours so that the term in step**power cancels."""
+    factor = RATIO**power - 1
+    return [fine + (fine - coarse) / factor for fine, coarse in zip(values, values[1:])]
