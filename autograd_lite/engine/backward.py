@@ -14,7 +14,7 @@ import numpy as np
 from .graph import RELEASED, Array, Node, between, release
 from .mode import recording, state
 from .tensor import as_tensor, value_of, wrap
-from .totals import Totals, dense, has_nan, unbroadcast
+from .totals import Totals, dense, has_nan, snapshot, unbroadcast
 
 
 class Step(NamedTuple):
@@ -22,8 +22,17 @@ class Step(NamedTuple):
 
     node: Node
     grad: Array
-    returned: list[Array]  # what the rules gave
-    contributions: list[Array]  # the same, summed back to the operands' shapes
+    operands: Sequence[Array]
+    pulled: list[Array]  # what the rules gave, where a Patch is still a Patch
+
+    @property
+    def returned(self) -> list[Array]:
+        return [dense(grad, arg) for grad, arg in zip(self.pulled, self.operands)]
+
+    @property
+    def contributions(self) -> list[Array]:
+        """What the rules gave, summed back to the operands' shapes."""
+        return [None if g is None else unbroadcast(g, arg) for g, arg in zip(self.returned, self.operands)]
 
 
 class Pass:
@@ -66,14 +75,11 @@ class Pass:
             self.visited.append(node)
             if direct and op.elementwise and not node.settings and len(args) < 3:
                 # What `distribute` does, without its overhead: most nodes of a large graph are these.
-                if len(args) == 1:
-                    add(parents[0], op.rules[0](g, node.out, args[0]), args[0])
-                    continue
-                a, b = args
+                operands = (g, node.out, *args)
                 if parents[0] is not None:
-                    add(parents[0], op.rules[0](g, node.out, a, b), a)
-                if parents[1] is not None:
-                    add(parents[1], op.rules[1](g, node.out, a, b), b)
+                    add(parents[0], op.rules[0](*operands), args[0])
+                if len(args) == 2 and parents[1] is not None:
+                    add(parents[1], op.rules[1](*operands), args[1])
             else:
                 totals.distribute(node, g, parents, pull)
         return True
@@ -86,9 +92,10 @@ class Pass:
 
     def observe(self, node: Node, g: Array, wanted: Sequence[Node | None]) -> Sequence[Array]:
         """`pull`, noting what went in and what came out."""
-        incoming = np.array(value_of(g))
+        incoming = snapshot(g)
         grads = self.pull(node, g, wanted)
-        self.steps.append(describe(node, incoming, wanted, grads))
+        pulled = [snapshot(grad) if want else None for want, grad in zip(wanted, grads)]
+        self.steps.append(Step(node, incoming, node.args, pulled))
         return grads
 
     def arrive(self, node: Node, g: Array) -> Array:
@@ -124,17 +131,20 @@ def backpropagate(
         route = between(targets, root)
     seed = as_tensor(seed) if record else seed
     options = (set(targets or ()), route, record, observe or bool(state.watchers))
-    with np.errstate(all="ignore"), recording(record):
-        sweep = Pass(*options)
-        if not sweep.run(root, seed):
-            # The NaN may be 0 * inf, from a value that the forward pass discarded.
-            from .discard import CarefulPass
+    state.passes += 1
+    try:
+        with np.errstate(all="ignore"), recording(record):
+            sweep = Pass(*options)
+            if not sweep.run(root, seed):
+                from .discard import CarefulPass  # the NaN may be 0 * inf, from a value that was discarded
 
-            hooked, sweep = sweep.hooked, CarefulPass(*options)
-            sweep.hooked = hooked
-            sweep.run(root, seed)
+                hooked, sweep = sweep.hooked, CarefulPass(*options)
+                sweep.hooked = hooked
+                sweep.run(root, seed)
+    finally:
+        state.passes -= 1
     for watcher in state.watchers:
-        watcher.swept(sweep.steps)
+        watcher.swept(sweep.steps, sweep.found)
     return sweep
 
 
@@ -177,13 +187,3 @@ def run_hooks(hooks: Sequence[Array], g: Array, record: bool) -> Array:
             g = as_tensor(result, g.dtype)
         g = g.copy() if record else np.array(value_of(g))
     return g
-
-
-def describe(node: Node, g: Array, wanted: Sequence[Node | None], grads: Sequence[Array]) -> Step:
-    with recording(False):
-        returned = [
-            np.array(value_of(dense(grad, arg))) if want else None
-            for want, grad, arg in zip(wanted, grads, node.args)
-        ]
-    summed = [None if grad is None else unbroadcast(grad, arg) for grad, arg in zip(returned, node.args)]
-    return Step(node, g, returned, summed)

@@ -18,7 +18,7 @@ class Watcher:
     def ran(self, node: Node) -> None:
         """An op ran on tensors. `node` joins the graph only if the result is recorded."""
 
-    def swept(self, steps: list[Step]) -> None:
+    def swept(self, steps: list[Step], found: dict[Node, Any]) -> None:
         """A backward pass ended, and has not yet changed any `.grad`."""
 
 
@@ -28,6 +28,7 @@ class State(threading.local):
         self.watchers: tuple[Watcher, ...] = ()
         self.ordinary = True  # recording and unwatched: one lookup for the commonest case
         self.transforms = 0  # how many of grad, jacobian... are running their function
+        self.passes = 0  # how many backward passes are running: a rule may start one of its own
         self.outer: list[bool] = []  # what `recording` was outside each open block
 
     def set(self, recording: bool, watchers: tuple[Watcher, ...]) -> None:

@@ -5,10 +5,12 @@ from __future__ import annotations
 from collections.abc import Callable, Sequence
 from typing import Any
 
+import numpy as np
+
 from .graph import NO_SETTINGS, RELEASED, Array, Node, new_node
 from .mode import state
 from .operands import NUMBERS, adopt, holds_tensor
-from .tensor import Tensor, wrap
+from .tensor import Tensor, value_of, wrap
 
 Rule = Callable[..., Array]
 
@@ -77,6 +79,7 @@ class Op:
     def apply(self, a: Array, b: Array = UNARY) -> Any:
         """`self(a)` or `self(a, b)`, written out flat: on small values the overhead is the whole cost."""
         args: tuple[Array, ...]
+        parents: tuple[Node | None, ...]
         if not isinstance(a, Tensor) or a._open:
             if type(a) not in NUMBERS or not isinstance(b, Tensor) or b._open:
                 return self(a) if b is UNARY else self(a, b)
@@ -139,10 +142,18 @@ class Fused(Op):
 
     fused = True
 
+    def with_saved(self, *operands: Tensor | None, **settings: Any) -> tuple[Tensor, Any]:
+        """Run the op on tensors, and also give what it saved."""
+        args = [value_of(operand) for operand in operands]
+        parents = [None if operand is None else operand._node for operand in operands]
+        out, saved = self.forward(*args, **settings)
+        return self.record(args, settings, parents, out, saved), saved
+
     def pullback(
         self, g: Array, out: Array, saved: Any, wanted: Sequence[Any], args: Sequence[Array], settings: Any
     ) -> Sequence[Array]:
         if saved is not None and isinstance(out, Tensor):
+            args = [wrap(arg) if type(arg) is np.ndarray else arg for arg in args]
             saved = self.forward(*args, **settings)[1]
         grads: Sequence[Array] = self.rules[0](g, saved, wanted, *args, **settings)
         return grads

@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from .graph import Array, Node
-from .tensor import Tensor, wrap
+from .tensor import Tensor, value_of, wrap
 from .writes import add_at
 
 SCALARS = frozenset({np.float32, np.float64})  # the type alone tells their shape and dtype
@@ -93,6 +93,11 @@ def patched(total: Array, patch: Patch) -> Array:
 def dense(grad: Array, like: Array) -> Array:
     """What a rule returned, as an array."""
     return patched(np.zeros_like(like), grad) if type(grad) is Patch else grad
+
+
+def snapshot(grad: Array) -> Array:
+    """A plain copy, which later additions in place cannot change."""
+    return Patch(grad.where, snapshot(grad.values)) if type(grad) is Patch else np.array(value_of(grad))
 
 
 def has_nan(grad: Array) -> bool:

@@ -87,9 +87,9 @@ def replay(inputs: Sequence[Array], tape: Sequence[Entry]) -> Array:
         return wrap(operand.edited, value._node) if isinstance(value, Tensor) else operand.edited
 
     for op, operands, settings, tap in tape:
-        values.append(op(*map(fetch, operands), **settings))
-        if tap is not None and isinstance(values[-1], Tensor):
-            values[-1]._node.tap = tap
+        values.append(result := op(*map(fetch, operands), **settings))
+        if isinstance(result, Tensor) and result._node is not None:
+            result._node.tap = tap  # so that hooks still run
     return values[-1]
 
 

@@ -85,7 +85,8 @@ class Trace:
             result = f(*args, **kwargs)
         if has_aux and not (isinstance(result, (tuple, list)) and len(result) == 2):
             raise TypeError("with has_aux=True the function must return a pair: (value, aux)")
-        self.output_tree, self.aux = result if has_aux else (result, None)
+        self.output_tree = result[0] if has_aux else result
+        self.aux = result[1] if has_aux else None
         if self.output_tree is None:
             raise TypeError("the function returned None: return the value to differentiate")
         self.inputs: list[Tensor] = leaves(self.input_tree)
