@@ -1,12 +1,14 @@
 """A small reverse-mode autodiff engine on NumPy."""
 
-from . import ops
+from . import nn, ops, optim
+from .data import batches
 from .engine import Tensor, no_grad, primitive
 from .randomness import manual_seed
 from .transforms import checkpoint, grad, gradients, hessian, hvp, jacobian, jvp, value_and_grad, vjp
 
 __all__ = [
     "Tensor",
+    "batches",
     "checkpoint",
     "grad",
     "gradients",
@@ -15,8 +17,10 @@ __all__ = [
     "jacobian",
     "jvp",
     "manual_seed",
+    "nn",
     "no_grad",
     "ops",
+    "optim",
     "primitive",
     "value_and_grad",
     "vjp",

@@ -1,0 +1,36 @@
+"""Minibatches."""
+
+import operator
+from collections.abc import Iterator
+from typing import Any
+
+import numpy as np
+
+from .engine import Tensor
+from .randomness import generator
+
+
+class batches:
+    """One epoch of minibatches: tuples with the same rows of each array. Each loop over it shuffles anew."""
+
+    def __init__(self, *arrays: Any, batch_size: int, shuffle: bool = False, drop_last: bool = False) -> None:
+        self.arrays: list[Any] = [
+            item if isinstance(item, Tensor) else np.asanyarray(item) for item in arrays
+        ]
+        if len({array.shape[:1] for array in self.arrays}) != 1 or not self.arrays[0].ndim:
+            shapes = [array.shape for array in self.arrays]
+            raise ValueError(f"batches needs one or more arrays of the same length, but got shapes {shapes}")
+        if operator.index(batch_size) < 1:
+            raise ValueError(f"batch_size must be at least 1, not {batch_size}")
+        self.batch_size, self.shuffle, self.drop_last = batch_size, shuffle, drop_last
+
+    def __len__(self) -> int:
+        full, rest = divmod(len(self.arrays[0]), self.batch_size)
+        return full + (rest > 0 and not self.drop_last)
+
+    def __iter__(self) -> Iterator[tuple[Any, ...]]:
+        count = len(self.arrays[0])
+        order = generator().permutation(count) if self.shuffle else np.arange(count)
+        for start in range(0, len(self) * self.batch_size, self.batch_size):
+            rows = order[start : start + self.batch_size]
+            yield tuple(array[rows] for array in self.arrays)

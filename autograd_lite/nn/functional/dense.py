@@ -1,0 +1,60 @@
+"""Linear maps, lookups and flattening."""
+
+import math
+from typing import Any
+
+import numpy as np
+
+from ...engine import Tensor, as_tensor, wrap
+from ..inputs import InputError, alike, check_shape, floating, in_range, indices
+from ..kernels import dense
+
+
+def linear(input: Any, weight: Any, bias: Any = None) -> Tensor:
+    """`input @ weight.T + bias`."""
+    weight, x, bias = alike(weight, input, bias)
+    shape = weight._value.shape
+    if len(shape) != 2 or x._value.shape[-1:] != shape[1:]:
+        raise InputError(
+            f"linear got an input of shape {x.shape} for a weight of shape {shape}: "
+            "the last axis of the input must have in_features entries, the weight's second axis"
+        )
+    check_shape("the bias of linear", bias, shape[:1])
+    result: Tensor = dense.linear(x, weight, bias)
+    return result
+
+
+def checked_indices(given: Any, count: int, what: str) -> Any:
+    rows = indices(given, what)
+    if not in_range(rows, count):
+        raise InputError(f"{what} must lie from 0 to {count - 1}, but run from {rows.min()} to {rows.max()}")
+    return rows
+
+
+def embedding(input: Any, weight: Any, padding_idx: int | None = None) -> Tensor:
+    """The rows of `weight` at `input`. The row at `padding_idx` gets no gradient."""
+    table = floating(weight)
+    rows = checked_indices(input, len(table), f"the indices into an embedding of shape {table.shape}")
+    if padding_idx is None:
+        return table[rows]
+    padding = (rows == range(len(table))[padding_idx])[..., None]
+    return as_tensor(np.where(padding, table._value[padding_idx], table[rows]))
+
+
+def one_hot(input: Any, num_classes: int = -1) -> Tensor:
+    if num_classes < 0:
+        num_classes = int(indices(input, "labels").max(initial=-1)) + 1
+    labels = checked_indices(input, num_classes, "labels")
+    return wrap((labels[..., None] == np.arange(num_classes)).astype(np.int64))
+
+
+def flatten(input: Any, start_axis: int = 0, end_axis: int = -1) -> Tensor:
+    """Merge the axes from `start_axis` to `end_axis`, both included."""
+    x = as_tensor(input)
+    shape = x.shape or (1,)
+    if not -len(shape) <= min(start_axis, end_axis) <= max(start_axis, end_axis) < len(shape):
+        raise InputError(f"cannot flatten axes {start_axis} to {end_axis} of an input of shape {x.shape}")
+    start, stop = start_axis % len(shape), end_axis % len(shape) + 1
+    if start >= stop:
+        raise InputError(f"start_axis={start_axis} comes after end_axis={end_axis} in shape {x.shape}")
+    return x.reshape(*shape[:start], math.prod(shape[start:stop]), *shape[stop:])

@@ -1,0 +1,143 @@
+"""Activations that are one node each, and dropout."""
+
+import math
+from collections.abc import Callable, Sequence
+from functools import cache
+from typing import Any
+
+import numpy as np
+
+from ...engine import FUNCTIONS, Array, Fused, Op, value_of
+from ...ops.elementwise import sigmoid
+from ...ops.special import erfc
+from ...parallel import BLOCK, blockwise
+
+
+@cache
+def zeros(dtype: np.dtype[Any]) -> Array:
+    return np.zeros(BLOCK, dtype)
+
+
+def positive_part(x: Array) -> Array:
+    if 4096 < x.size <= BLOCK and (out := np.empty_like(x)).strides == x.strides:
+        np.maximum(x.ravel("K"), zeros(x.dtype)[: x.size], out=out.ravel("K"))  # thrice as fast as with 0
+        return out
+    return np.maximum(x, 0)
+
+
+relu = Op(
+    "relu",
+    lambda x: blockwise(positive_part, [x], passes=3),
+    lambda g, out, x: blockwise(lambda g, out: g * (out != 0), (g, out), passes=4),
+    elementwise=True,
+    selects=True,
+)
+FUNCTIONS["relu"] = relu.apply
+
+
+def slopes(x: Array, slope: float) -> Array:
+    """1 where x is positive and `slope` elsewhere, in arithmetic: np.where is slow on a random mask."""
+    positive = (value_of(x) > 0).astype(x.dtype)
+    return positive + (1 - positive) * slope
+
+
+leaky_relu = Op(
+    "leaky_relu",
+    lambda x, slope: blockwise(lambda x: x * slopes(x, slope), [x], passes=7),
+    lambda g, out, x, slope: blockwise(lambda g, x: g * slopes(x, slope), (g, x), passes=7),
+    elementwise=True,
+)
+
+
+def elu_slope(x: Array, alpha: float) -> Array:
+    positive = (value_of(x) > 0).astype(x.dtype)
+    return positive + (1 - positive) * (alpha * np.exp(np.clip(x, None, 0)))
+
+
+elu = Op(
+    "elu",
+    lambda x, alpha: np.maximum(x, 0) + alpha * np.expm1(np.minimum(x, 0)),
+    lambda g, out, x, alpha: g * elu_slope(x, alpha),
+    elementwise=True,
+)
+softplus = Op(
+    "softplus",
+    lambda x: np.maximum(x, 0) + np.log1p(np.exp(-np.abs(x))),
+    lambda g, out, x: g * sigmoid(x),
+    elementwise=True,
+)
+
+
+def gated(name: str, gate: Callable[[Array], Array], slope: Callable[[Array, Array], Array]) -> Fused:
+    """The activation `x * gate(x)`, where `slope(x, gate(x))` is the derivative of the gate."""
+
+    def both(x: Array) -> tuple[Array, Array]:
+        opening = gate(x)
+        return x * opening, opening
+
+    def pull(g: Array, x: Array, opening: Array) -> Array:
+        return g * (opening + x * slope(x, opening))
+
+    def rule(g: Array, opening: Array, wanted: Sequence[Any], x: Array) -> list[Array]:
+        return [blockwise(pull, (g, x, opening), passes=12)]
+
+    return Fused(name, lambda x: blockwise(both, [x], passes=20), rule, elementwise=True)
+
+
+# A minimax fit of logit(cdf(x)) / x in powers of x**2. The cdf is then within 1.6e-7, which is float32's own
+# rounding, at a tenth of the cost of SciPy's erfc.
+LOGIT_OF_CDF = (
+    3.6187282440058045e-09,
+    -2.672938102718911e-07,
+    7.946227592596763e-06,
+    -0.00011055589181965083,
+    -6.590949280889316e-05,
+    0.07266782265146313,
+    1.5957689853257555,
+)
+
+
+def normal_cdf(x: Array) -> Array:
+    if type(x) is not np.ndarray or x.dtype != np.float32:
+        return erfc(x * -math.sqrt(0.5)) * 0.5
+    with np.errstate(over="ignore"):
+        square = x * x
+        logit = square * LOGIT_OF_CDF[0]
+        for coefficient in LOGIT_OF_CDF[1:-1]:
+            logit += coefficient
+            logit *= square
+        logit += LOGIT_OF_CDF[-1]
+        logit *= x
+    return sigmoid(logit)
+
+
+ROOT, CUBIC = math.sqrt(8 / math.pi), 0.044715  # (1 + tanh(u)) / 2 is sigmoid(2 u)
+
+
+def clipped_square(x: Array) -> Array:
+    return np.square(np.clip(x, -100, 100))  # the gates are flat long before this
+
+
+gelu = gated("gelu", normal_cdf, lambda x, cdf: np.exp(x * x * -0.5) * (1 / math.sqrt(2 * math.pi)))
+gelu_tanh = gated(
+    "gelu_tanh",
+    lambda x: sigmoid(x * (ROOT + ROOT * CUBIC * clipped_square(x))),
+    lambda x, s: s * (1 - s) * (ROOT + 3 * ROOT * CUBIC * clipped_square(x)),
+)
+silu = gated("silu", sigmoid, lambda x, s: s * (1 - s))
+
+
+def thinned(x: Array, keep: Array, scale: float) -> Array:
+    out = x * keep
+    out *= scale
+    return out
+
+
+dropout = Op(
+    "dropout",
+    lambda x, keep, scale: blockwise(thinned, (x, keep, scale), passes=4),
+    lambda g, out, x, keep, scale: blockwise(thinned, (g, keep, scale), passes=4),
+    None,
+    elementwise=True,
+    selects=True,
+)

@@ -1,0 +1,78 @@
+"""The fully connected layer, and the two products of attention."""
+
+import numpy as np
+
+from ...engine import Array, Op
+from ...ops.products import rows
+from ...parallel import in_parallel
+
+
+def batch_innermost(x: Array) -> bool:
+    return type(x) is np.ndarray and x.ndim == 2 and not x.flags.c_contiguous and x.flags.f_contiguous
+
+
+def times(a: Array, b: Array, x: Array) -> Array:
+    """`a @ b`, in a layer whose input is `x`.
+
+    A batch-innermost input comes from a convolution. There our own threads share out the product, since
+    BLAS's would go on spinning through the convolutions that follow.
+    """
+    if not batch_innermost(x) or not type(a) is type(b) is np.ndarray:
+        return a @ b
+    out = np.empty((len(a), b.shape[1]), np.result_type(a, b))
+
+    def work(start: int, stop: int) -> None:
+        np.matmul(a[start:stop], b, out=out[start:stop])
+
+    in_parallel(work, len(a), out.size * len(b) / 60_000)
+    return out
+
+
+def affine(x: Array, weight: Array, bias: Array) -> Array:
+    out = times(weight, x.T, x).T if batch_innermost(x) else rows(x) @ weight.T
+    if bias is not None:
+        out += bias
+    return out if x.ndim == 2 else out.reshape(*x.shape[:-1], len(weight))
+
+
+def linear_input(g: Array, out: Array, x: Array, weight: Array, bias: Array) -> Array:
+    if batch_innermost(x):
+        return times(weight.T, g.T, x).T
+    return g @ weight if g.ndim == 2 else (rows(g) @ weight).reshape(x.shape)
+
+
+linear = Op(
+    "linear",
+    affine,
+    linear_input,
+    lambda g, out, x, weight, bias: times(rows(g).T, rows(x), x),
+    lambda g, out, x, weight, bias: np.add.reduce(rows(g), axis=0),
+)
+
+
+def all_pairs(queries: Array, keys: Array, mask: Array) -> Array:
+    """`queries @ keys.mT + mask`, stored with the keys outermost: NumPy reduces short rows slowly."""
+    batch = np.broadcast_shapes(queries.shape[:-2], keys.shape[:-2])
+    out = np.empty((keys.shape[-2], *batch, queries.shape[-2]), np.result_type(queries, keys))
+    scores = out.transpose(*range(1, out.ndim), 0)
+    np.matmul(keys, queries.mT, out=scores.mT)
+    if mask is not None:
+        scores += mask
+    return scores
+
+
+scores: Op = Op(
+    "attention_scores",
+    all_pairs,
+    lambda g, out, queries, keys, mask: attend(g, keys),
+    lambda g, out, queries, keys, mask: g.mT @ queries,
+    lambda g, out, queries, keys, mask: g,
+    broadcasts=True,
+)
+attend: Op = Op(
+    "attend",
+    np.matmul,
+    lambda g, out, weights, values: scores(g, values, None),
+    lambda g, out, weights, values: weights.mT @ g,
+    broadcasts=True,
+)

@@ -1,0 +1,103 @@
+"""Multi-head attention."""
+
+from typing import Any
+
+import numpy as np
+from numpy.typing import DTypeLike
+
+from ...engine import Tensor
+from .. import functional as F
+from ..functional.attention import additive, attention
+from ..init import parameter, xavier_uniform_, zeros_
+from ..inputs import InputError, check_fraction, check_shape
+from ..module import Module
+from .dense import Linear
+
+SEPARATE = ("q_proj_weight", "k_proj_weight", "v_proj_weight")
+
+
+class MultiheadAttention(Module):
+    """As in PyTorch, True in a boolean mask here means "do not attend"."""
+
+    def __init__(
+        self,
+        embed_dim: int,
+        num_heads: int,
+        dropout: float = 0.0,
+        bias: bool = True,
+        *,
+        kdim: int | None = None,
+        vdim: int | None = None,
+        batch_first: bool = False,
+        dtype: DTypeLike | None = None,
+    ) -> None:
+        if min(embed_dim, num_heads) < 1 or embed_dim % num_heads:
+            raise InputError(f"embed_dim={embed_dim} must be a positive multiple of num_heads={num_heads}")
+        check_fraction("dropout", dropout)
+        self.embed_dim, self.num_heads, self.head_dim = embed_dim, num_heads, embed_dim // num_heads
+        self.dropout, self.batch_first = dropout, batch_first
+
+        def weight(rows: int, columns: int) -> Tensor:
+            return xavier_uniform_(parameter(np.zeros((rows, columns)), dtype))
+
+        widths = (embed_dim, kdim or embed_dim, vdim or embed_dim)
+        packed = len(set(widths)) == 1
+        self.in_proj_weight = weight(3 * embed_dim, embed_dim) if packed else None
+        for name, width in zip(SEPARATE, widths):
+            setattr(self, name, None if packed else weight(embed_dim, width))
+        self.in_proj_bias = parameter(np.zeros(3 * embed_dim), dtype) if bias else None
+        self.out_proj = Linear(embed_dim, embed_dim, bias, dtype)
+        if self.out_proj.bias is not None:
+            zeros_(self.out_proj.bias)
+
+    def forward(
+        self,
+        query: Any,
+        key: Any,
+        value: Any,
+        key_padding_mask: Any = None,
+        need_weights: bool = True,
+        attn_mask: Any = None,
+        average_attn_weights: bool = True,
+        is_causal: bool = False,
+    ) -> tuple[Tensor, Tensor | None]:
+        """The result, and the attention weights if they are needed. `is_causal` needs no `attn_mask`."""
+        shapes = [np.shape(item) for item in (query, key, value)]
+        batch_axis = 0 if self.batch_first else 1
+        batches = {shape[batch_axis] if len(shape) == 3 else None for shape in shapes}
+        if len(batches) > 1 or any(len(shape) not in (2, 3) for shape in shapes):
+            raise InputError(
+                f"query, key and value need 3 axes and one batch size, or 2 axes, not shapes {shapes}"
+            )
+        batched = len(shapes[0]) == 3
+        q, k, v = (self._heads(position, item) for position, item in enumerate((query, key, value)))
+        batch, length, keys = len(q), q.shape[2], k.shape[2]
+        masks = []
+        if attn_mask is not None:
+            mask = additive(attn_mask, q.dtype, true_attends=False)
+            check_shape("attn_mask", mask, (batch * self.num_heads, length, keys)[-max(mask.ndim, 2) :])
+            masks.append(mask if mask.ndim == 2 else mask.reshape(batch, self.num_heads, length, keys))
+        if key_padding_mask is not None:
+            mask = additive(key_padding_mask, q.dtype, true_attends=False)
+            check_shape("key_padding_mask", mask, (batch, keys) if batched else (keys,))
+            masks.append(mask.reshape(batch, 1, 1, keys))
+        out, weights = attention(
+            q, k, v, masks, self.dropout * self.training, is_causal and attn_mask is None, None
+        )
+        out = out.transpose((0, 2, 1, 3) if self.batch_first else (2, 0, 1, 3))
+        out = self.out_proj(out.reshape(*shapes[0][:-1], self.embed_dim))
+        if not need_weights:
+            return out, None
+        weights = weights.mean(axis=1) if average_attn_weights else weights
+        return out, weights if batched else weights[0]
+
+    def _heads(self, position: int, x: Any) -> Tensor:
+        """The projection of the query, key or value, as (batch, heads, length, head_dim)."""
+        rows = slice(position * self.embed_dim, (position + 1) * self.embed_dim)
+        weight = (
+            getattr(self, SEPARATE[position]) if self.in_proj_weight is None else self.in_proj_weight[rows]
+        )
+        out = F.linear(x, weight, None if self.in_proj_bias is None else self.in_proj_bias[rows])
+        batch_first = self.batch_first or out.ndim == 2
+        split = out.reshape(*(1, *out.shape[:-1])[-2:], self.num_heads, self.head_dim)
+        return split.transpose((0, 2, 1, 3) if batch_first else (1, 2, 0, 3))

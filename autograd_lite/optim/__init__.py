@@ -1,0 +1,7 @@
+"""Optimizers and learning-rate schedules, with PyTorch's names, arguments and defaults."""
+
+from . import lr_scheduler
+from .optimizer import Optimizer
+from .rules import SGD, Adagrad, Adam, AdamW, RMSprop
+
+__all__ = ["SGD", "Adagrad", "Adam", "AdamW", "Optimizer", "RMSprop", "lr_scheduler"]
