@@ -1,0 +1,132 @@
+"""Following a NaN or an infinity to the op that first made it, entry by entry.
+
+Only the entries that a result really used are followed, so a value that `where` or an index discarded is
+never blamed, and neither is an infinity that the user supplied as a mask.
+"""
+
+from __future__ import annotations
+
+from collections import defaultdict
+from collections.abc import Callable, Iterator, Sequence
+from heapq import heappop, heappush
+from typing import Literal, NamedTuple
+
+import numpy as np
+
+from ..engine import Array, Node, Step
+from ..engine.discard import used_operands
+from ..engine.graph import new_node
+from ..engine.totals import dense, unbroadcast
+
+# The node that made a value, given the value and the parent that an op recorded for it.
+Maker = Callable[[Node | None, Array], Node | None]
+
+
+class Origin(NamedTuple):
+    """`node` made the `entries` of `value`: as its result, in its rule, or not at all if they were given."""
+
+    how: Literal["forward", "backward", "given"]
+    node: Node
+    value: Array
+    entries: Array
+    position: int = 0  # the operand that was given them, or that the rule was for
+    step: Step | None = None
+
+    @property
+    def may_be_a_mask(self) -> bool:
+        return self.how == "given" and not np.isnan(np.asarray(self.value)[self.entries]).any()
+
+
+def not_finite(value: Array) -> Array:
+    """True at each NaN and infinity."""
+    return ~np.isfinite(value) if is_float(value) else np.False_
+
+
+def is_float(value: Array) -> bool:
+    return isinstance(value, (float, np.floating)) or (
+        isinstance(value, np.ndarray) and value.dtype.kind == "f"
+    )
+
+
+def forward_origin(node: Node, value: Array, entries: Array, maker: Maker) -> Origin:
+    """Where the `entries` of `value`, the result of `node`, first stopped being finite."""
+    origins = []
+    queue, pending = [node.order], {node.order: (node, value, entries)}
+    while queue:
+        node, value, entries = pending.pop(heappop(queue))
+        causes = list(operands_behind(node, value, entries))
+        fresh = entries & ~explained(node, value, causes)
+        if fresh.any():
+            origins.append(Origin("forward", node, value, fresh))
+        for position, behind in causes:
+            arg = node.args[position]
+            source = maker(node.parents[position], arg)
+            if source is None:
+                origins.append(Origin("given", node, arg, behind, position))
+            elif source.order in pending:
+                pending[source.order] = source, arg, behind | pending[source.order][2]
+            else:
+                pending[source.order] = source, arg, behind
+                heappush(queue, source.order)
+    return min(origins, key=lambda origin: (origin.may_be_a_mask, -origin.node.order, origin.how != "given"))
+
+
+def operands_behind(node: Node, value: Array, entries: Array) -> Iterator[tuple[int, Array]]:
+    """Each operand with NaNs or infinities that went into the `entries` of the result, and where they are."""
+    assert node.op is not None
+    bad = [not_finite(arg) for arg in node.args]
+    wanted = [bool(mask.any()) and node.op.differentiates(position) for position, mask in enumerate(bad)]
+    masks: Sequence[Array] = [None] * len(bad)
+    args = [np.asarray(arg) if type(arg) is float else arg for arg in node.args]
+    if any(wanted):
+        whole = new_node(node.op, args, node.settings, node.parents, value, node.saved)
+        masks = used_operands(whole, np.array(entries, value.dtype), wanted)
+    for position, (arg, behind, mask) in enumerate(zip(args, bad, masks)):
+        if wanted[position] and mask is not None:
+            behind = behind & (unbroadcast(dense(mask, arg), arg) != 0)
+        if behind.any():
+            yield position, behind
+
+
+def explained(node: Node, value: Array, causes: Sequence[tuple[int, Array]]) -> Array:
+    """The entries of the result that only pass on what an operand held. A NaN from infinities is new."""
+    assert node.op is not None
+    passed_on = np.False_
+    for position, behind in causes:
+        nan = behind & np.isnan(node.args[position])
+        if not node.op.elementwise:
+            behind, nan = behind.any(), nan.any()
+        passed_on = passed_on | nan | (behind & np.isinf(value))
+    return passed_on
+
+
+def backward_origin(steps: Sequence[Step], ends: dict[Node, Array]) -> Origin | None:
+    """The first step to make the NaNs or infinities at these entries of the gradients of these nodes."""
+    wanted: dict[Node | None, Array] = defaultdict(lambda: np.False_, ends.items())
+    origin = None
+    for step in reversed(steps):  # from the leaves towards the result, so the last one found ran first
+        node = step.node
+        assert node.op is not None
+        if not any(parent in wanted for parent in node.parents):
+            continue
+        incoming = not_finite(step.grad)
+        for position, (parent, returned, amount) in enumerate(
+            zip(node.parents, step.returned, step.contributions)
+        ):
+            if amount is None or parent not in wanted:
+                continue
+            entries = wanted[parent] & not_finite(amount)
+            if not entries.any():
+                continue
+            if node.op.elementwise:
+                inherited = incoming & entries
+                fresh = entries & not_finite(returned) & ~incoming
+            else:
+                inherited, fresh = incoming, np.False_
+            if fresh.any():
+                origin = Origin("backward", node, returned, fresh, position, step)
+            elif not inherited.any():
+                origin = Origin("backward", node, amount, entries, position, step)
+            if inherited.any():
+                wanted[node] = wanted[node] | inherited
+    return origin

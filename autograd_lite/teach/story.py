@@ -1,0 +1,179 @@
+"""What happened in one forward and backward pass, in a form that outlives the graph."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from .. import engine
+from ..engine import Array, Node, Op, backpropagate
+from ..engine.graph import ancestors
+from ..engine.writes import is_stand_in
+from .names import Key, Names, key_of
+from .words import brief, call, few, is_numeric, printable, with_shape
+
+PREFIXES = {"op": "v", "input": "x", "parameter": "p", "constant": "c"}
+
+
+@dataclass(eq=False, repr=False, slots=True)
+class Value:
+    """One box of the picture."""
+
+    index: int
+    kind: str  # a key of PREFIXES
+    name: str
+    value: Array
+    op: Op | None = None
+    operands: list[Value] = field(default_factory=list)
+    settings: dict[str, Any] = field(default_factory=dict)
+    grad: Array = None
+    received: list[Contribution] = field(default_factory=list)
+    hooked: bool = False
+    literal: bool = False  # a number or an option written into a call, which is its own name
+
+    @property
+    def shape(self) -> tuple[int, ...]:
+        return getattr(self.value, "shape", ())
+
+    @property
+    def origin(self) -> str:
+        """`multiply(a, b)`, or the kind of a value that no op made."""
+        if self.op is None:
+            return self.kind
+        return call(self.op.name, few(self.operands, lambda operand: operand.name, 6), self.settings)
+
+
+class Step:
+    """One op's turn in the backward pass."""
+
+    __slots__ = ("_args", "_result", "_saved", "_seen", "_sent")
+
+    def __init__(self, seen: engine.Step, result: Value) -> None:
+        self._seen, self._result = seen, result
+        self._args, self._saved = seen.node.args, seen.node.saved  # a later backward() clears the node
+        self._sent: list[Contribution] = []
+        for position, (parent, target) in enumerate(zip(seen.node.parents, result.operands)):
+            if parent is not None:
+                self._sent.append(Contribution(self, position, target, len(target.received)))
+                target.received.append(self._sent[-1])
+
+    @property
+    def op(self) -> str:
+        """The op's name, which is NumPy's where it has one."""
+        assert self._result.op is not None
+        return self._result.op.name
+
+    @property
+    def name(self) -> str:
+        """What the table and the picture call the op's result."""
+        return self._result.name
+
+    @property
+    def inputs(self) -> list[str]:
+        """The name of each operand."""
+        return [operand.name for operand in self._result.operands]
+
+    @property
+    def value(self) -> Any:
+        """The op's result, or None for a large tensor that was filled piece by piece."""
+        return None if is_stand_in(self._result.value) else np.array(self._result.value)[()]
+
+    @property
+    def grad(self) -> Any:
+        """The gradient that came in: that of the op's result."""
+        return np.array(self._seen.grad)[()]
+
+    @property
+    def contributions(self) -> list[Any]:
+        """What each operand received, in its own shape; None for one that needs no gradient."""
+        return [None if part is None else np.array(part)[()] for part in self._seen.contributions]
+
+    def __repr__(self) -> str:
+        return f"<Step {self.name} = {self._result.origin}, gradient {with_shape(self._seen.grad)}>"
+
+
+class Contribution(NamedTuple):
+    """What one step sent to one operand. `turn` counts those that reached `target` before it."""
+
+    step: Step
+    position: int
+    target: Value
+    turn: int
+
+    @property
+    def source(self) -> Value:
+        return self.step._result
+
+    @property
+    def returned(self) -> Array:
+        """What the rule gave, before any broadcast was summed."""
+        return self.step._seen.returned[self.position]
+
+    @property
+    def amount(self) -> Array:
+        return self.step._seen.contributions[self.position]
+
+    @property
+    def is_last(self) -> bool:
+        return self.turn + 1 == len(self.target.received)
+
+
+class Story:
+    """The values that `root` came from, in the order they were made, and the steps of a backward pass."""
+
+    def __init__(self, root: Node, value: Array, seed: Array, variables: Mapping[str, Any]) -> None:
+        nodes = ancestors(root)
+        if any(node.released for node in nodes):
+            raise RuntimeError(
+                "this graph was released by an earlier backward(): call explain() first, pass "
+                "retain_graph=True to backward(), or compute the result again, with detach() on any value "
+                "carried over from the last step"
+            )
+        self.values: list[Value] = []
+        self.seed = seed
+        keys = {key for node in nodes for key in map(key_of, node.parents, node.args)}
+        self._names = names = Names(keys | {root}, variables)
+        self._boxes: dict[Key, Value] = {}
+        for node in nodes:
+            if node.op is not None:
+                operands = list(map(self._box, node.parents, node.args))
+                box = self._box(node, node.out)
+                box.op, box.operands, box.settings = node.op, operands, node.settings
+        self.result = self._box(root, value)
+        self.result.name = self.result.name or names.unique("result")
+        for box in self.values:  # last, so that an invented name never takes a user's
+            box.name = box.name or names.invented(PREFIXES[box.kind])
+
+        sweep = backpropagate(root, seed, observe=True)
+        self.steps = [Step(seen, self._boxes[seen.node]) for seen in sweep.steps]
+        for node, grad in [*((seen.node, seen.grad) for seen in sweep.steps), *sweep.found.items()]:
+            self._boxes[node].grad = grad
+        del self._names, self._boxes
+
+    def _box(self, node: Node | None, value: Array) -> Value:
+        key = key_of(node, value)
+        if key in self._boxes:
+            return self._boxes[key]
+        name = self._names.given(node, value)
+        box = Value(len(self.values), "constant", self._names.unique(name) if name else "", value)
+        if node is None and not name and not (is_numeric(value) and np.ndim(value)):
+            box.name, box.literal = printable(brief(value)), True
+            if value is not None:  # None stands for an absent operand, such as a bias
+                self.values.append(box)
+            return box
+        if key in self._names.parameters:
+            box.kind = "parameter"
+        elif node is not None:
+            box.kind = "input" if node.op is None else "op"
+        box.hooked = node is not None and node.tap is not None and bool(node.tap.hooks)
+        self.values.append(box)
+        self._boxes[key] = box
+        return box
+
+    @property
+    def leaves(self) -> list[Value]:
+        """The values whose `.grad` a real backward() would fill."""
+        return [box for box in self.values if box.op is None and box.grad is not None]

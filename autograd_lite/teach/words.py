@@ -1,0 +1,117 @@
+"""Numbers, arrays and names as short pieces of plain text."""
+
+from collections.abc import Callable, Iterable, Sequence
+from typing import Any, TypeVar
+
+import numpy as np
+
+from ..engine import Array, value_of
+from ..engine.writes import is_stand_in
+
+Item = TypeVar("Item")
+
+INLINE_ENTRIES = 6
+LONGEST_NAME = 80
+WIDEST_BOX = 26
+NOT_KEPT = "not kept"
+
+
+def number(x: Any) -> str:
+    """Four significant digits, and no exponent where writing the number out is as short."""
+    if isinstance(x, (int, np.integer, np.bool)):
+        return str(x)
+    x = float(x) + 0.0  # -0.0 becomes 0.0
+    return f"{x:.0f}" if 999 < abs(x) < 1e7 else f"{x:.4g}"
+
+
+def is_numeric(item: Any) -> bool:
+    if isinstance(item, (np.ndarray, np.generic)):
+        return item.dtype.kind in "fiub"
+    return isinstance(item, (int, float))
+
+
+def is_small(item: Any) -> bool:
+    """Whether `brief` shows every entry."""
+    return is_numeric(item) and np.size(item) <= INLINE_ENTRIES
+
+
+def brief(item: Any) -> str:
+    """One line: every entry of a small array, or the range of a large one."""
+    if not is_numeric(item):
+        return setting(item)
+    if is_stand_in(item):
+        return NOT_KEPT
+    if np.size(item) == 0:
+        return "[]"
+    return nested(item) if is_small(item) else summary(item)
+
+
+def compact(item: Any) -> str:
+    """`brief`, for a box of the picture, where a few entries with many digits are already too wide."""
+    text = brief(item)
+    return summary(item) if len(text) > WIDEST_BOX and is_small(item) else text
+
+
+def nested(item: Array) -> str:
+    return f"[{', '.join(map(nested, item))}]" if np.ndim(item) else number(np.asarray(item)[()])
+
+
+def summary(array: Array) -> str:
+    if array.dtype == bool:
+        return f"{np.count_nonzero(array)} of {array.size} True"
+    finite = array[np.isfinite(array)]
+    parts = []
+    if finite.size:
+        low, high = number(finite.min()), number(finite.max())
+        alike = f"all {low}" if finite.size == array.size else low
+        parts.append(alike if low == high else f"{low} to {high}")
+    if finite.size < array.size:
+        kinds, counts = np.unique(array[~np.isfinite(array)], return_counts=True)
+        parts += [f"{count} {kind}" for kind, count in zip(kinds, counts)]
+    return ", ".join(parts)
+
+
+def with_shape(item: Any) -> str:
+    """`brief`, and the shape if that does not show it."""
+    return brief(item) if is_small(item) or not is_numeric(item) else f"{brief(item)}, shape {item.shape}"
+
+
+def setting(item: Any) -> str:
+    """An axis, an index or another argument that is not differentiated."""
+    item = value_of(item)
+    if is_numeric(item):
+        return brief(item) if is_small(item) else f"<array {item.shape}>"
+    if isinstance(item, slice):
+        parts = [item.start, item.stop] + ([] if item.step is None else [item.step])
+        return ":".join("" if part is None else str(part) for part in parts)
+    if type(item) in (tuple, list):
+        inside = ", ".join(few(item, setting, 6))
+        return f"[{inside}]" if type(item) is list else f"({inside}{',' * (len(item) == 1)})"
+    if item is None or isinstance(item, str):
+        return printable(repr(item))
+    if item is Ellipsis:
+        return "..."
+    return str(item) if isinstance(item, np.dtype) else f"<{type(item).__name__}>"
+
+
+def call(op: str, operands: Iterable[str], settings: dict[str, Any]) -> str:
+    """`sum(x, axis=(0,))`. Settings that are off are left out."""
+    given = [
+        f"{key}={setting(item)}" for key, item in settings.items() if not (item is None or item is False)
+    ]
+    return f"{printable(op)}({', '.join([*operands, *given])})"
+
+
+def few(items: Sequence[Item], show: Callable[[Item], str], most: int, gap: str = "...") -> list[str]:
+    """Each item shown, or only the first and last of more than `most`. `gap` may name the number left out."""
+    if len(items) <= most:
+        return [show(item) for item in items]
+    head, tail = items[: (most + 1) // 2], items[len(items) - most // 2 :]
+    return [*map(show, head), gap.format(len(items) - most), *map(show, tail)]
+
+
+def printable(name: str) -> str:
+    """`name` on one line and of bounded length, with control characters spelled out."""
+    if len(name) > LONGEST_NAME:
+        name = f"{name[: LONGEST_NAME // 2]}...{name[-(LONGEST_NAME // 2 - 3) :]}"
+    return name if name.isprintable() else "".join(c if c.isprintable() else ascii(c)[1:-1] for c in name)
