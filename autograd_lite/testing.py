@@ -6,7 +6,7 @@ import inspect
 import math
 from collections import Counter
 from collections.abc import Callable, Sequence
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, cast
 
 import numpy as np
 
@@ -39,13 +39,12 @@ def check_gradients(
     vjp: Callable[..., Any] | None = None,
     order: int = 1,
     *,
-    max_examples: int | None = None,
+    max_examples: int = 100,
 ) -> Report:
-    """Run `gradcheck` on many drawn inputs. Return the total counts, or raise GradientError for a minimal one.
+    """Run `gradcheck` on many drawn inputs. Return the total counts, or raise GradientError.
 
     `signature` is a gufunc signature such as "(m,k),(k,n)->(m,n)"; without one the arguments broadcast
-    together. `domain` is `(low, high)`, or one such pair for each argument. `max_examples` defaults to
-    that of the Hypothesis profile in use.
+    together. `domain` is `(low, high)`, or one such pair for each argument.
     """
     hypothesis = require("hypothesis", "testing")
     strategy = arguments(signature or arity(f, domain), domain)
@@ -53,8 +52,8 @@ def check_gradients(
     failures: list[tuple[Report, tuple[Array, ...]]] = []
     unjudged: list[Report] = []
 
-    @hypothesis.settings(
-        max_examples=max_examples or hypothesis.settings().max_examples,
+    settings = hypothesis.settings(
+        max_examples=max_examples,
         derandomize=True,
         database=None,
         deadline=None,
@@ -62,7 +61,7 @@ def check_gradients(
         phases=[hypothesis.Phase.generate, hypothesis.Phase.shrink],
         suppress_health_check=list(hypothesis.HealthCheck),
     )
-    @hypothesis.given(strategy)
+
     def search(args: tuple[Array, ...]) -> None:
         try:
             report = gradcheck(f, *args, vjp=vjp, order=order)
@@ -78,7 +77,7 @@ def check_gradients(
         reasons.update(report.reasons)
 
     try:
-        search()
+        settings(hypothesis.given(strategy)(search))()
     except GradientError:
         report, args = failures[-1]  # Hypothesis ends by running the smallest again
         report.details += ["smallest input found:", f"  args = [{', '.join(map(source, args))}]"]
@@ -107,14 +106,20 @@ def arguments(
 
 def shapes(signature: str | int) -> SearchStrategy[tuple[Shape, ...]]:
     """Small shapes for a gufunc signature, or that many shapes that broadcast together."""
-    numpy = require("hypothesis.extra.numpy", "testing")
-    if isinstance(signature, int):
-        drawn = numpy.mutually_broadcastable_shapes(num_shapes=signature, max_dims=3, max_side=3)
-    else:  # the signature is the whole shape: a function written for matrices need not take stacks of them
+    st, numpy = require("hypothesis.strategies", "testing"), require("hypothesis.extra.numpy", "testing")
+    if isinstance(signature, str):
+        # The signature is the whole shape: a function written for matrices need not take stacks of them.
         inputs = "".join(signature.split()).partition("->")[0]
         drawn = numpy.mutually_broadcastable_shapes(signature=f"{inputs}->()", max_dims=0, max_side=4)
-    strategy: SearchStrategy[tuple[Shape, ...]] = drawn.map(lambda found: found.input_shapes)
-    return strategy
+        return cast("SearchStrategy[tuple[Shape, ...]]", drawn.map(lambda found: found.input_shapes))
+
+    def parts_of(whole: Shape) -> Any:
+        sides = st.tuples(*(st.sampled_from([side, 1]) for side in whole))
+        reduced = st.builds(lambda kept, start: kept[start:], sides, st.integers(0, len(whole)))
+        return st.tuples(*[st.just(whole) | reduced if signature > 1 else st.just(whole)] * signature)
+
+    wholes = numpy.array_shapes(min_dims=0, max_dims=3, max_side=3)
+    return cast("SearchStrategy[tuple[Shape, ...]]", wholes.flatmap(parts_of))
 
 
 def arrays(shape: Shape, domain: Domain | None = None) -> SearchStrategy[Array]:

@@ -10,7 +10,7 @@ from ..engine import Array, Node, Tensor, Watcher, watching, wrap
 from ..engine.graph import between
 from .hints import hint_for
 from .probes import Point, scales
-from .report import GradientError
+from .report import GradientError, Report
 from .search import Fault, judge
 from .subjects import Input, Recorded, widened
 
@@ -75,6 +75,25 @@ def examine(node: Node, line: str, order: int, rng: np.random.Generator) -> Blam
     if order > 1:
         hint = "its rule has the right value but the wrong derivative: keep the rule's arguments as tensors"
     return Blame(node.op.name, line, hint)
+
+
+def broken_rule(subject: Recorded) -> Report | None:
+    """The report for a user's rule that gives no usable gradient, such as one of the wrong shape."""
+    tape = Tape(subject, [item.value for item in subject.inputs])
+    for position, item in enumerate(subject.inputs):
+        for node in tape.route([position]):
+            if node.op is None or node.op.built_in:
+                continue
+            try:
+                node.op.pullback(
+                    np.ones_like(node.out), node.out, None, node.parents, node.args, node.settings
+                )
+            except ValueError as error:
+                failure, line = f"wrong gradient for {item.label}", tape.lines[node]
+                return Report(
+                    failure=failure, argument=item.argument, op=node.op.name, line=line, hint=str(error)
+                )
+    return None
 
 
 def alone(node: Node) -> Recorded:

@@ -65,7 +65,8 @@ class Error:
             ahead, behind = (
                 self.prober.change(np.arange(claim.size), t * self.prober.weights) for t in (step, -step)
             )
-            if np.allclose((ahead - behind) / (2 * step), claim.ravel(), 1e-4, 1e-6 * largest(claim)):
+            misfit = abs((ahead - behind) / (2 * step) - claim.ravel())
+            if misfit.max() < 1e-3 * largest(self.claimed - self.measured):
                 return "the Jacobian is transposed"
         return None
 
@@ -98,7 +99,7 @@ class Error:
             return "the sign is flipped"
         everywhere = self.wrong[self.telling].all() and (self.fault.complete or self.wrong.sum() > 4)
         if (everywhere or self.wrong.sum() > 2) and factor and self.fits(self.claimed / factor, self.wrong):
-            return f"a constant factor: the gradient is {factor:.6g} times what it should be"
+            return f"a constant factor: the gradient is {factor:.7g} times what it should be"
         return None
 
     def one_sided(self) -> str | None:

@@ -6,6 +6,7 @@ For an upstream gradient g and a direction v, the pullback claims the slope `pul
 
 import math
 from collections.abc import Iterator, Sequence
+from functools import cache
 from typing import NamedTuple
 
 import numpy as np
@@ -18,6 +19,7 @@ from .subjects import Subject, laid_out, signed
 EPSILON = float(np.finfo(np.float64).eps)
 SINGLE = 4 * float(np.finfo(np.float32).eps)  # a gradient this close is right, if computed in float32
 STRETCH = -1.7  # a pullback is linear: any other upstream gradient would do as well
+SCATTER = np.sqrt([0.02, 0.07, 0.19, 0.31, 0.53, 0.79, 1])  # uneven, so that roundings do not cancel
 BAND = 1e-5  # results this much smaller than the largest get an upstream gradient of their own
 
 
@@ -91,9 +93,17 @@ class Point:
         yield from self.with_claims(weights)
         if self.y.size < 2 or self.subject.summed:
             return
-        nudged = [x + 1e-6 * signed(self.rng, x.shape) * scales(x) for x in self.values]
-        response = 1e6 * abs(self.change([np.asarray(x) for x in nudged]))
-        sizes = np.where(self.finite, abs(self.y) + np.where(np.isfinite(response), response, 0), 0)
+        nudges = [1e-6 * signed(self.rng, x.shape) * scales(x) for x in self.values]
+        ahead, behind = (
+            self.change([np.asarray(x + sign * nudge) for x, nudge in zip(self.values, nudges)])
+            for sign in (1, -1)
+        )
+        # Without the results that have a kink, the rest can be judged in bulk.
+        rounding = 100 * self.precision * largest(self.y)
+        smooth = abs(ahead + behind) <= 0.01 * abs(ahead - behind) + rounding
+        if smooth.any() and np.count_nonzero(~smooth) > 16:
+            yield from self.with_claims(weights * smooth)
+        sizes = np.where(self.finite, abs(self.y) + 1e6 * np.nan_to_num(abs(ahead), posinf=0), 0)
         for _ in range(8):
             sizes = np.where(sizes < BAND * sizes.max(), sizes, 0)
             if not sizes.any():
@@ -101,16 +111,22 @@ class Point:
             yield from self.with_claims(weights * (sizes > 0))
 
     def with_claims(self, weights: Array) -> Iterator[Upstream]:
-        """Pull twice. A small difference is rounding; a large one is worth checking from both sides."""
+        """The claims for `weights`. A pullback that is not linear is checked from the other side too."""
         claims, stretched = self.pull(weights), self.pull(STRETCH * weights)
-        sizes = [0.0 if g is None else largest(g * scales(x).ravel()) for g, x in zip(claims, self.values)]
-        dust = 1e4 * self.precision * max(*sizes, largest(weights * self.y))
-        rounding, linear = [], True
-        for claim, other, x, size in zip(claims, stretched, self.values, sizes):
-            difference = np.zeros(x.size) if claim is None else abs(claim - other / STRETCH)
-            small = difference * scales(x).ravel() <= max(1e-5 * size, dust)
-            linear = linear and not np.isfinite(difference[~small]).any()
-            rounding.append(np.where(small, difference, 0))
+        doubled = cache(lambda: self.pull(-2 * weights))
+        rounding: list[Array] = []
+        linear = True
+        for position, (claim, x) in enumerate(zip(claims, self.values)):
+            if claim is None:
+                rounding.append(None)
+                continue
+            difference = np.nan_to_num(abs(claim - stretched[position] / STRETCH), posinf=0)
+            scale = scales(x).ravel()
+            innocent = difference * scale <= 1e-5 * largest(claim * scale)
+            if not innocent.all():  # doubling rounds nothing, so it tells cancellation from a fault
+                innocent |= (doubled()[position] == -2 * claim) | (difference == 0)
+            linear = linear and innocent.all()
+            rounding.append(np.where(innocent, difference, 0))
         yield Upstream(weights, claims, rounding)
         if not linear:
             yield Upstream(STRETCH * weights, stretched, rounding)
@@ -150,6 +166,13 @@ class Prober:
     def direction(self, group: Array) -> Array:
         return (self.own if group.size == 1 else self.shared)[group]
 
+    def align(self, group: Array) -> bool:
+        """Turn the direction so that all the claims add up. False if they already did."""
+        aligned = np.copysign(self.shared[group], self.claim[group])
+        turned = not np.array_equal(aligned, self.shared[group])
+        self.shared[group] = aligned
+        return turned
+
     def change(self, group: Array, offsets: Array) -> Array:
         return self.point.change(self.point.moved(self.position, group, offsets))
 
@@ -178,7 +201,11 @@ class Prober:
         reading = self.ladder(group, v).read(claimed, size, thorough)
         slack = SINGLE if group.size == 1 else self.slack
         return Comparison(
-            claimed, reading, reading.uncertainty + slack * size + 8 * norm(self.rounding[group] * v)
+            claimed,
+            reading,
+            reading.uncertainty
+            + slack * max(size, abs(claimed) if size else 0)
+            + 8 * norm(self.rounding[group] * v),
         )
 
     def locate(self, group: Array, comparison: Comparison) -> Array:
@@ -196,22 +223,26 @@ class Prober:
         comparison = self.compare(element, thorough=True)
         if not comparison.differs or not math.isfinite(comparison.claimed):
             return comparison
-        # If the claim itself swings within the step, the measured slope is only an average of it.
+        # A claim that is noisy, or swings within the step, can only be expected to match on average.
         # The point is left out, since a rule may well be wrong at that one value alone.
-        v, step = self.direction(element), step_at(comparison.reading.level)
-        means = [
-            (self.claim_at(element, t * v) + self.claim_at(element, -t * v)) / 2
-            for t in (step / RATIO**k for k in (2, 3, 4))
-        ]
-        swing = float(np.ptp(means) * abs(v[0]))
-        return comparison._replace(
-            tolerance=comparison.tolerance + 8 * (swing if math.isfinite(swing) else 0)
-        )
+        v = self.direction(element)
+        reach = step_at(comparison.reading.level) * v / RATIO**2
+        swing = self.swing(element, reach)
+        if 16 * swing * abs(v[0]) > 0.01 * abs(comparison.gap):
+            swing = min(swing, self.swing(element, -reach))  # a rule may change at the point
+        return comparison._replace(tolerance=comparison.tolerance + 16 * swing * abs(v[0]))
 
-    def claim_at(self, element: Array, offset: Array) -> float:
-        self.point.evaluations += 1
-        values = self.point.moved(self.position, element, offset)
-        return float(self.point.pull(self.weights, values)[self.position][element[0]])
+    def swing(self, element: Array, reach: Array) -> float:
+        """How far the claims on one side of the point stray from a parabola."""
+        claims = []
+        for fraction in SCATTER:
+            self.point.evaluations += 1
+            values = self.point.moved(self.position, element, fraction * reach)
+            claims.append(self.point.pull(self.weights, values)[self.position][element[0]])
+        strays = np.subtract(claims, claims[0])
+        if not np.isfinite(strays).all():
+            return 0.0
+        return largest(strays - np.polyval(np.polyfit(SCATTER, strays, 2), SCATTER))
 
     def column(self, element: Array, reading: Reading) -> Array:
         """Roughly, the derivative of every result with respect to one element."""

@@ -1,7 +1,6 @@
 """Judging every element of an input with few probes: in groups, which are split only if need be."""
 
-import heapq
-import math
+import bisect
 from itertools import count
 from typing import NamedTuple
 
@@ -11,10 +10,12 @@ from ..engine import Array
 from .probes import SINGLE, Comparison, Point, Prober
 from .slope import EDGE, KINK
 
-FINE = 1e-4  # the relative uncertainty to aim for, well under an error of 0.1%
+FINE = 4e-4  # the relative uncertainty to aim for: enough to expose an error of 0.1%
 COARSE = 0.05  # the most that still counts as evidence
+LUCK = 1e-8  # with more doubt than this, errors of either sign may have cancelled
 EVERY = 128  # a faulty input up to this size has every element measured; a larger one, a sample
 SAMPLE = 32
+DOUBTED = 8  # this many kinks are probed down to the last digit, in case they are only very near
 
 CHECKED = "checked"
 ROUNDING = "lost in the function's rounding error"
@@ -40,18 +41,21 @@ class Search:
 
     def __init__(self, prober: Prober, budget: int) -> None:
         self.prober, self.point = prober, prober.point
-        self.limit, self.budget = self.point.evaluations + budget, budget
+        self.start, self.budget = self.point.evaluations, budget
         self.states = np.zeros(prober.x.size, np.int8)
         self.zero = abs(prober.claim) <= 100 * prober.rounding
-        self.queue: list[tuple[int, int, Array]] = []
-        self.turn = count()
+        self.usable = np.isfinite(prober.x)
+        if not self.point.finite.all():  # a NaN claim is then to be expected, and proves nothing
+            self.usable &= np.isfinite(prober.claim)
+        self.groups: list[Array] = []  # still to be probed, smallest first
+        self.kinks = 0
 
     def mark(self, group: Array, state: str) -> None:
         self.states[group] = STATES.index(state)
 
     def push(self, group: Array) -> None:
         if group.size:
-            heapq.heappush(self.queue, (-group.size, next(self.turn), group))
+            bisect.insort(self.groups, group, key=len)
 
     def split(self, group: Array) -> None:
         """Halve by size, since kinks, edges and saturation gather at certain values."""
@@ -59,19 +63,19 @@ class Search:
             self.push(half)
 
     def run(self) -> Fault | None:
-        usable, finite = np.isfinite(self.prober.x), np.isfinite(self.prober.claim)
-        self.mark(~usable, NOT_FINITE)
-        for element in np.flatnonzero(usable & ~finite)[:EVERY, None]:
-            if not self.point.finite.all():
-                self.mark(~finite, NOT_FINITE)
-            elif (fault := self.examine(element)) is not None:
+        finite = np.isfinite(self.prober.claim)
+        self.mark(~self.usable, NOT_FINITE)
+        for element in np.flatnonzero(self.usable & ~finite)[:EVERY, None]:
+            if (fault := self.examine(element)) is not None:
                 return fault
         for chosen in (~self.zero, self.zero):
-            self.push(np.flatnonzero(usable & finite & chosen))
-        first = len(self.queue) + next(self.turn)
-        while self.queue:
-            _, turn, group = heapq.heappop(self.queue)
-            if (turn < first or self.point.evaluations < self.limit) and (fault := self.probe(group)):
+            group = np.flatnonzero(self.usable & finite & chosen)
+            if group.size and (fault := self.probe(group)) is not None:
+                return fault
+        while self.groups and (spent := self.point.evaluations - self.start) < self.budget:
+            # Large groups first settle the most. If they keep failing, settle at least some small ones.
+            fault = self.probe(self.groups.pop(-1 if spent < self.budget / 2 else 0))
+            if fault is not None:
                 return fault
         return None
 
@@ -91,12 +95,13 @@ class Search:
         return None
 
     def examine(self, element: Array) -> Fault | None:
-        comparison = self.prober.cross_examine(element)
+        comparison = self.prober.compare(element) if self.kinks > DOUBTED else None
+        if comparison is None or comparison.reading.trouble is None:
+            comparison = self.prober.cross_examine(element)
         reading = comparison.reading
         if reading.trouble is not None:
+            self.kinks += 1
             self.mark(element, reading.trouble)
-        elif not math.isfinite(comparison.claimed) and not math.isfinite(reading.uncertainty):
-            self.mark(element, NOT_FINITE)
         elif comparison.differs:
             return self.survey(int(element[0]), comparison)
         else:
@@ -106,12 +111,15 @@ class Search:
     def credit(self, group: Array, comparison: Comparison) -> None:
         """The group agrees. That is evidence only for the elements that weigh enough in it."""
         if self.zero[group[0]]:
-            self.mark(group, CHECKED)
-            return
-        doubt = comparison.tolerance / abs(self.prober.claim[group] * self.prober.direction(group))
+            # A zero has no size to set the doubt against, so ask that nothing much was measured.
+            doubt = np.full(group.size, 0 if abs(comparison.gap) <= comparison.tolerance / 3 else 1.0)
+        else:
+            doubt = comparison.tolerance / abs(self.prober.claim[group] * self.prober.direction(group))
         self.mark(group[doubt <= COARSE], CHECKED)
         weak = group[~(doubt <= FINE)]
-        if weak.size < group.size:
+        if group.size > 1 and doubt.min() > LUCK and self.prober.align(group):
+            self.push(group)
+        elif weak.size < group.size:
             self.push(weak)
         elif group.size == 1 or (group.size > EVERY and doubt.min() > 1e3):
             self.mark(group[self.states[group] != STATES.index(CHECKED)], ROUNDING)
@@ -121,7 +129,7 @@ class Search:
     def survey(self, first: int, comparison: Comparison) -> Fault:
         """Having found one wrong element, find out how many there are."""
         prober, measured = self.prober, {first: comparison}
-        rest = np.setdiff1d(np.flatnonzero(np.isfinite(prober.x)), [first], assume_unique=True)
+        rest = np.setdiff1d(np.flatnonzero(self.usable), [first], assume_unique=True)
         complete = rest.size < EVERY
 
         def measure(indices: Array) -> None:
@@ -129,9 +137,8 @@ class Search:
 
         if complete:
             measure(rest)
-        elif not self.point.finite.all() or np.isfinite(prober.claim[rest]).all():
-            rest = rest[np.isfinite(prober.claim[rest])]
-            for attempt in range(8):
+        elif np.isfinite(prober.claim[rest]).all():
+            for attempt in count():
                 together = prober.compare(rest)
                 if not together.differs:
                     complete = together.reading.trouble is None
@@ -162,7 +169,8 @@ def judge(point: Point, effort: float = 1.0) -> tuple[list[Array], Fault | None]
             fault = search.run()
             if not turn:
                 states[position] = search.states
-                if not point.finite.all():  # a zero may only mean that the element's results were left out
+                if not (point.finite.size and point.finite.all()):
+                    # A zero may only mean that the element's results were left out.
                     search.mark(search.zero, NOT_FINITE)
             else:
                 drowned = np.isin(states[position], [STATES.index(ROUNDING), STATES.index(UNREACHED)])

@@ -8,6 +8,7 @@ it collapses on a smooth function, stays in proportion at a kink, and is level w
 import math
 from collections.abc import Callable, Sequence
 from functools import cache
+from itertools import pairwise
 from typing import NamedTuple
 
 RATIO = 3.7  # not a round number, so that the steps resonate with no period and no rounding grid
@@ -49,9 +50,9 @@ class Window(NamedTuple):
     def clean(self) -> bool:
         return self.residual <= 4 * self.rounding
 
-    def reading(self, noise: float = 0.0) -> "Reading":
-        error = (max(self.residual, noise) + self.rounding) / self.step
-        return Reading(self.slope, SAFETY * error, self.level)
+    def reading(self, noise: float = 0.0, safety: float = SAFETY) -> "Reading":
+        error = (safety * max(self.residual, noise) + SAFETY * self.rounding) / self.step
+        return Reading(self.slope, error, self.level)
 
 
 class Reading(NamedTuple):
@@ -113,7 +114,7 @@ class Ladder:
                 if decisive(window, at_once=len(self.windows) < 3):
                     return window.reading()
                 clean = clean + 1 if window.clean else 0
-                if not thorough and self.kinked(self.ordered()[:RUN]):
+                if not thorough and kink_power(self.ordered()[:RUN]):
                     return Reading(math.nan, math.inf, level, KINK)
             level -= 1
         if not self.windows:
@@ -138,33 +139,24 @@ class Ladder:
         """The best reading that the whole ladder supports."""
         windows = self.ordered()
         noise = self.noise(windows)
-        # A residual can be small by luck, but noise seen at a finer step is there at this one too.
-        readings, roughest = [], noise
-        for window in windows:
-            roughest = max(roughest, window.residual)
-            readings.append(window.reading(roughest))
-        for start in range(len(windows) - RUN + 1):
-            first = windows[start]
-            ruled_out = any(r.uncertainty < readings[start].uncertainty / 30 for r in readings[:start])
-            if first.residual > 10 * noise and not ruled_out and self.kinked(windows[start : start + RUN]):
-                return Reading(math.nan, math.inf, first.level, KINK)
+        for start, window in enumerate(windows):
+            if window.residual > 10 * noise and reaches_the_point(windows, start, noise):
+                return Reading(math.nan, math.inf, window.level, KINK)
         if not windows[0].clean:  # rough to the very end
             noise = max(noise, *(window.residual for window in windows[:3]))
-            readings = [max(r, w.reading(noise), key=uncertainty) for r, w in zip(readings, windows)]
-        # Past the first step that feels the function's shape, a small error is an illusion.
-        shaped = (k for k, window in enumerate(windows) if window.residual > 30 * (noise + window.rounding))
-        return min(readings[: next(shaped, len(windows)) + 1], key=uncertainty)
-
-    def kinked(self, run: Sequence[Window]) -> bool:
-        """Whether the residuals follow a power of the step that does not vanish with it."""
-        if len(run) < RUN or run[0].residual < 100 * run[0].rounding:
-            return False
-        even = abs(run[0].even) > abs(run[0].odd)
-        parts = [window.even if even else window.odd for window in run]
-        if 0 in parts:
-            return False
-        ratios = [fine / coarse for fine, coarse in zip(parts, parts[1:])]
-        return min(ratios) > 0.9 and max(ratios) < 1.03 * min(ratios)
+        readings, roughest = [], noise
+        for window in windows:
+            # A residual can be small by luck, but noise seen at a finer step is there at this one too.
+            roughest = max(roughest, window.residual)
+            # `noise` is already the worst of many samples, so it needs less of a margin.
+            readings.append(window.reading(roughest, 3 if roughest == noise else SAFETY))
+            if window.residual > 30 * (noise + window.rounding):
+                break  # this step feels the function's shape: past it, a small error is an illusion
+        best = min(readings, key=lambda reading: reading.uncertainty)
+        # A sudden step may end a stretch in which a float32 part of the function stood still.
+        if any(coarse.residual > 1e4 * (fine.residual + fine.rounding) for fine, coarse in pairwise(windows)):
+            return best._replace(uncertainty=best.uncertainty + 5e-5 * abs(best.slope))
+        return best
 
     def noise(self, windows: Sequence[Window]) -> float:
         """Rounding beyond what float64 explains: hidden float32, or cancellation."""
@@ -173,6 +165,8 @@ class Ladder:
         span = max(abs(self.change(sign * step)) for step in steps for sign in (1, -1))
         noise = 0.0
         for k in range(3, len(windows)):
+            if converging(windows[k - 3 : k]):
+                break  # what is rough above a smooth stretch is a ripple, not rounding
             finer = max(window.residual for window in windows[k - 3 : k - 1])
             if windows[k].residual < min(3 * finer, 1e-5 * span):
                 noise = max(noise, windows[k].residual)
@@ -197,11 +191,37 @@ class Ladder:
         return jump
 
 
-def uncertainty(reading: Reading) -> float:
-    return reading.uncertainty
+def kink_power(run: Sequence[Window]) -> float | None:
+    """How the slope's error grows from each window to the next finer one, if steadily: 1 at a kink."""
+    if len(run) < RUN or run[0].residual < 100 * run[0].rounding:
+        return None
+    even = abs(run[0].even) > abs(run[0].odd)
+    parts = [window.even if even else window.odd for window in run]
+    if 0 in parts:
+        return None
+    ratios = [fine / coarse for fine, coarse in pairwise(parts)]
+    return ratios[0] if min(ratios) > 0.9 and max(ratios) < 1.03 * min(ratios) else None
+
+
+def reaches_the_point(windows: Sequence[Window], start: int, noise: float) -> bool:
+    """Whether a kink shows from `start` up, and no finer window is clear of it."""
+    growth, first = kink_power(windows[start : start + RUN]), windows[start]
+    return growth is not None and all(
+        30 * (max(window.residual, noise) + window.rounding)
+        > first.residual * min(growth / RATIO, 1) ** (first.level - window.level)
+        for window in windows[:start]
+    )
+
+
+def converging(run: Sequence[Window]) -> bool:
+    """Whether the residuals shrink as those of a smooth function do, with the step's 5th or 6th power."""
+    return not run[0].flat and all(
+        RATIO**4 * fine.residual < coarse.residual < RATIO**7 * fine.residual
+        for fine, coarse in pairwise(run)
+    )
 
 
 def without(power: int, values: Sequence[float]) -> list[float]:
     """Richardson's step: combine neighbours so that the term in step**power cancels."""
     factor = RATIO**power - 1
-    return [fine + (fine - coarse) / factor for fine, coarse in zip(values, values[1:])]
+    return [fine + (fine - coarse) / factor for fine, coarse in pairwise(values)]

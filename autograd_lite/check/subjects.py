@@ -1,6 +1,7 @@
 """What gets checked: a function from float64 arrays to arrays, and the pullback that is claimed for it."""
 
 import copy
+import operator
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator, Sequence
 from typing import Any, NamedTuple
@@ -10,7 +11,7 @@ import numpy as np
 from ..engine import Array, Tensor, as_tensor, value_of, wrap
 from ..engine.graph import leaf
 from ..transforms.trace import Sweeps, identity, nested
-from ..transforms.trees import leaves, leaves_along, rebuild
+from ..transforms.trees import leaves, leaves_along, rebuild, tree_map
 from .isolation import install
 from .report import GradientError, Report
 
@@ -138,7 +139,10 @@ class HandWritten(Subject):
         self.rewind()
         given = [self.args.leaves[slot] for slot in self.args.slots]
         fresh = [laid_out(v, like) if hasattr(like, "__len__") else v[()] for v, like in zip(values, given)]
-        return function(*first, *self.args.filled(fresh))
+        args = tree_map(
+            lambda item: item.numpy() if isinstance(item, Tensor) else item, self.args.filled(fresh)
+        )
+        return function(*first, *args)
 
     def evaluate(self, values: Sequence[Array]) -> list[Array]:
         return [np.array(y) for y in results(self.call(self.f, values))]
@@ -161,9 +165,10 @@ class HandWritten(Subject):
         return ys, pull
 
     def from_jacobians(self, ys: list[Array], jacobians: list[Array]) -> Pullback:
-        if len(ys) != 1:
-            raise TypeError(f"grad= needs f to return one array, not {len(ys)}: pass vjp= instead")
-        (y,) = ys
+        if len({y.shape for y in ys}) > 1:
+            raise TypeError("grad= needs f to return one array, or a list of numbers: pass vjp= instead")
+        joined = np.stack if len(ys) > 1 else operator.itemgetter(0)
+        y = joined(ys)
         pairs = [(J, item) for J, item in zip(jacobians, self.inputs) if J is not None]
         self.summed = y.size > 1 and any(J.shape != y.shape + item.value.shape for J, item in pairs)
 
@@ -173,7 +178,7 @@ class HandWritten(Subject):
             return fitted(jacobian, item) * seed.flat[np.argmax(abs(seed))]
 
         return lambda seeds: [
-            J if J is None else product(seeds[0], J, item) for J, item in zip(jacobians, self.inputs)
+            J if J is None else product(joined(seeds), J, item) for J, item in zip(jacobians, self.inputs)
         ]
 
     def per_input(self, returned: Any) -> list[Array]:

@@ -7,7 +7,7 @@ import numpy as np
 
 from ..engine import Array, Tensor
 from ..nn.module import Module
-from .blame import blame
+from .blame import blame, broken_rule
 from .hints import hint_for
 from .isolation import isolated
 from .probes import Point
@@ -69,7 +69,7 @@ def named(params: Any) -> dict[str, Tensor]:
         params = params.items()
     elif params is None or isinstance(params, Tensor):
         params = [] if params is None else [params]
-    found = {}
+    found: dict[str, Tensor] = {}
     for position, item in enumerate(params):
         name, tensor = item if isinstance(item, tuple) else (getattr(item, "name", None), item)
         name = f"params[{position}]" if name is None or name in found else str(name)
@@ -87,7 +87,12 @@ def check(subject: Subject, order: int, rng: np.random.Generator) -> Report:
     states = np.full(sum(item.value.size for item in subject.inputs), STATES.index(CHECKED))
     while True:
         point = Point(subjects[-1], rng)
-        found, fault = judge(point)
+        try:
+            found, fault = judge(point)
+        except ValueError as error:
+            if isinstance(subject, Recorded) and (broken := broken_rule(subject)) is not None:
+                raise GradientError(broken) from error
+            raise
         # An element counts as checked if it was at every order.
         states = np.where(states == STATES.index(CHECKED), np.concatenate(found)[: states.size], states)
         report.evaluations += point.evaluations
@@ -102,7 +107,7 @@ def check(subject: Subject, order: int, rng: np.random.Generator) -> Report:
         if isinstance(subject, Recorded):
             report.op, report.line, hint = blame([s for s in subjects if isinstance(s, Recorded)], fault, rng)
             report.hint = hint or report.hint
-    elif not report.checked or not point.finite.any():
+    elif not report.checked:
         report.failure = "the gradient cannot be judged at any element"
         report.hint = (
             "check at a point where the function is finite and smooth, with arrays that are not empty"

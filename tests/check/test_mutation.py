@@ -1,0 +1,129 @@
+"""The checker against the built-in ops: silent while they are right, and naming each one that is spoiled.
+
+CHECK_FULL=1 runs every rule and 10,000 right cases instead of a quick share.
+"""
+
+import math
+from collections import defaultdict
+from contextlib import contextmanager
+from functools import cache
+from itertools import islice
+
+import numpy as np
+import pytest
+from hypothesis import Phase, given, settings
+
+import autograd_lite as ag
+from autograd_lite.engine import OPS, Watcher, watching
+from autograd_lite.engine.totals import Patch
+from autograd_lite.transforms.trees import leaves, tree_map
+from tests.cases import CASES
+
+from .helpers import FULL, outcome
+
+
+def drawn(name, count):
+    examples = []
+
+    @settings(max_examples=count, derandomize=True, database=None, phases=[Phase.generate])
+    @given(CASES[name])
+    def collect(example):
+        examples.append(example)
+
+    collect()
+    return examples
+
+
+def derivative(f, args, order):
+    """A fixed projection of the first or second derivative, by the engine alone."""
+
+    def weights(like):
+        return np.cos(1 + np.arange(np.size(like))).reshape(np.shape(like))
+
+    ag.manual_seed(0)
+    out, pullback = ag.vjp(f, *args)
+    if order == 2:
+        return derivative(lambda g, *xs: ag.vjp(f, *xs)[1](g), (tree_map(weights, out), *args), 1)
+    return np.concatenate([np.ravel(g) for g in leaves(pullback(tree_map(weights, out)))])
+
+
+class Rules(Watcher):
+    """The ops that a backward pass went through, and the operands to which they gave anything but zeros."""
+
+    def __init__(self):
+        self.used = defaultdict(set)
+
+    def swept(self, steps):
+        for step in steps:
+            self.used[step.node.op.name] |= {k for k, grad in enumerate(step.returned) if np.any(grad)}
+
+
+@cache
+def examples_by_rule():
+    """For each op and operand, examples that use its rule. Some ops run only inside other ops' rules."""
+    found = defaultdict(lambda: defaultdict(list))
+    examples = [example for name in CASES for example in drawn(name, 20 if FULL else 3) if example.args]
+    for order in (1, 2):
+        for example in examples:
+            with watching(rules := Rules()):
+                derivative(example.f, example.args, order)
+            for name, positions in rules.used.items():
+                by_position = found[name]
+                for position in positions:
+                    by_position[position].append((example, order))
+    return found
+
+
+@contextmanager
+def spoiled(op, position, factor):
+    rules = op.rules
+
+    def scaled(grad):
+        return Patch(grad.where, grad.values * factor) if isinstance(grad, Patch) else grad * factor
+
+    def separate(*args, **settings):
+        return scaled(rules[position](*args, **settings))
+
+    def joint(*args, **settings):
+        grads = rules[0](*args, **settings)
+        return [scaled(g) if k == position and g is not None else g for k, g in enumerate(grads)]
+
+    op.rules = [joint] if op.fused else [separate if k == position else rule for k, rule in enumerate(rules)]
+    try:
+        yield
+    finally:
+        op.rules = rules
+
+
+def matters(op, position, example, order):
+    """Whether spoiling the rule changes the example's derivative, rather than cancelling out."""
+    right = derivative(example.f, example.args, order)
+    with spoiled(op, position, 1.001):
+        change = abs(derivative(example.f, example.args, order) - right)
+    return np.any(change > 1e-5 * abs(right).max() + 1e-9)
+
+
+@pytest.mark.parametrize("name", sorted(OPS))
+def test_a_spoiled_rule_is_caught_and_named(name):
+    op, found = OPS[name], examples_by_rule()
+    if name not in found:
+        assert not FULL, f"no example in tests/cases reaches {name}"
+        pytest.skip("not in the quick share")
+    if not found[name]:
+        pytest.skip("its gradient is 0, which no factor spoils")
+    for position, candidates in found[name].items():
+        telling = list(islice((c for c in candidates if matters(op, position, *c)), 5 if FULL else 1))
+        assert telling or not FULL, f"no example shows the rule of {name} for operand {position}"
+        for example, order in telling:
+            for factor in (-1, 1.001):
+                with spoiled(op, position, factor):
+                    report = outcome(example.f, *example.args, order=order)
+                assert report.op == name, (position, factor, example.args, report)
+
+
+@pytest.mark.parametrize("name", CASES)
+def test_a_right_gradient_raises_no_alarm(name):
+    for seed, example in enumerate(drawn(name, math.ceil(12_000 / len(CASES)) if FULL else 3)):
+        report = outcome(example.f, *example.args, seed=seed)
+        sizes = [sum(map(np.size, example.args)), np.size(example.f(*map(ag.Tensor, example.args)))]
+        assert report or 0 in sizes, (example.args, report)
