@@ -5,7 +5,7 @@ import os
 import sys
 from types import FrameType
 
-LIBRARIES = frozenset({"autograd_lite", "numpy", "contextlib"})
+LIBRARIES = ("autograd_lite.", "numpy.", "contextlib.", "hypothesis.", "hypothesis_temporary_module")
 EXAMPLES = "autograd_lite.examples"  # written as a user would write them
 
 
@@ -21,5 +21,5 @@ def user_line() -> str:
 
 
 def in_library(frame: FrameType) -> bool:
-    module = str(frame.f_globals.get("__name__"))
-    return module.partition(".")[0] in LIBRARIES and not module.startswith(EXAMPLES)
+    module = f"{frame.f_globals.get('__name__')}."
+    return module.startswith(LIBRARIES) and not module.startswith(EXAMPLES)

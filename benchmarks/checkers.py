@@ -6,6 +6,7 @@ Every checker gets the same NumPy function and hand-written pullback, wrapped as
 import argparse
 import statistics
 import time
+import warnings
 from collections.abc import Callable
 from functools import partial
 from typing import NamedTuple
@@ -114,7 +115,8 @@ CHECKERS = {"autograd_lite": ours, "PyTorch": pytorch, "JAX": jax, "HIPS autogra
 def correct(checker, case):
     """Whether the checker accepts a right gradient, or rejects a wrong one."""
     try:
-        checker(case)
+        with warnings.catch_warnings(action="ignore"):
+            checker(case)
     except AssertionError:
         return not case.right
     return case.right

@@ -8,6 +8,7 @@ import numpy as np
 from ..callsite import user_line
 from ..engine import Array, Node, Tensor, Watcher, watching, wrap
 from ..engine.graph import between
+from ..transforms.recompute import replayed
 from .hints import hint_for
 from .probes import Point, scales
 from .report import GradientError, Report
@@ -54,7 +55,7 @@ def blame(subjects: Sequence[Recorded], fault: Fault, rng: np.random.Generator) 
         for node in tape.route(positions):
             if (found := examine(node, tape.lines[node], order, rng)) is not None:
                 return found
-    return Blame(None, leak(subjects[0], fault), BYPASS)
+    return leak(subjects[0], fault) or Blame(None, None, BYPASS)
 
 
 def examine(node: Node, line: str, order: int, rng: np.random.Generator) -> Blame | None:
@@ -68,9 +69,9 @@ def examine(node: Node, line: str, order: int, rng: np.random.Generator) -> Blam
         return None
     if fault is None:
         return None
-    for inner in replayed_by(subject) if order == 1 else ():
-        if inner.op is not node.op and (found := examine(inner, line, order, rng)) is not None:
-            return found if node.op.name == "checkpoint" else Blame(node.op.name, line, hint_for(fault))
+    for inner in replayed_by(alone(node)) if node.op is replayed else ():
+        if (found := examine(inner, line, order, rng)) is not None:
+            return found
     hint = hint_for(fault)
     if order > 1:
         hint = "its rule has the right value but the wrong derivative: keep the rule's arguments as tensors"
@@ -111,7 +112,7 @@ def alone(node: Node) -> Recorded:
 
 
 def replayed_by(subject: Recorded) -> Iterator[Node]:
-    """The ops that a node records during its own backward pass, as a checkpoint does."""
+    """The ops inside a checkpoint, which records them again during its backward pass."""
     tape = Tape(subject, values := [item.value for item in subject.inputs])
     ys, pull = subject.linearize(values)
     tape.lines.clear()
@@ -120,7 +121,7 @@ def replayed_by(subject: Recorded) -> Iterator[Node]:
     return (node for node in tape.lines if any(node.parents))
 
 
-def leak(subject: Recorded, fault: Fault) -> str | None:
+def leak(subject: Recorded, fault: Fault) -> Blame | None:
     """The first line at which a supposed constant turns out to depend on the faulty element."""
     point, position, element = fault.prober.point, fault.prober.position, np.array([fault.worst])
     offset = 1e-7 * scales(fault.prober.x)[element]
@@ -129,8 +130,11 @@ def leak(subject: Recorded, fault: Fault) -> str | None:
     count = len(subject.inputs)
     here, there = Tape(subject, point.values[:count]), Tape(subject, moved[:count])
     for node, twin in zip(here.lines, there.lines):
-        for parent, arg, other in zip(node.parents, node.args, twin.args):
+        assert node.op is not None
+        for k, (parent, arg, other) in enumerate(zip(node.parents, node.args, twin.args)):
             numeric = isinstance(arg, (float, np.ndarray, np.generic))
             if parent is None and numeric and not np.array_equal(arg, other, equal_nan=True):
-                return here.lines[node]
+                if node.op.built_in or node.op.differentiates(k):
+                    return Blame(None, here.lines[node], BYPASS)
+                return Blame(node.op.name, here.lines[node], f"it has no rule for argument {k}, which varies")
     return None

@@ -27,7 +27,7 @@ class Error:
         v = self.prober.own[self.indices]
         self.claimed = self.prober.claim[self.indices]
         self.measured = np.array([c.reading.slope for c in judged.values()]) / v
-        self.tolerance = np.array([c.tolerance for c in judged.values()]) / abs(v)
+        self.tolerance = np.array([c.reading.uncertainty for c in judged.values()]) / abs(v)
         self.wrong = np.array([c.differs for c in judged.values()])
         self.telling = self.wrong | (abs(self.measured) > self.tolerance)  # 0 fits any pattern
         self.shape = self.point.values[self.prober.position].shape
@@ -83,6 +83,8 @@ class Error:
         for claim, terms in self.columns:
             if np.count_nonzero(terms) < 2 or not claim or not np.isclose(terms, claim, 1e-4, 0).any():
                 return None
+        if self.point.y.size == self.prober.x.size and all(terms.all() for _, terms in self.columns):
+            return "only one result's share is counted, as if the Jacobian were diagonal"
         shapes = [y.shape for y in self.point.outputs]
         if self.wrong[self.telling].all() and not self.repeated() and any(map(self.spreads_to, shapes)):
             return "a sum over a broadcast axis is missing: only one of an element's uses is counted"

@@ -41,14 +41,14 @@ class Point:
         self.evaluations = 1
         self.y = flat(self.outputs)
         self.finite = np.isfinite(self.y)
-        self.precision = max(EPSILON, *(float(np.finfo(y.dtype).eps) for y in self.outputs))
+        self.precision = max(EPSILON, *(float(np.finfo(y.dtype).eps) / 4 for y in self.outputs))
         self.confirm_deterministic()
 
     def confirm_deterministic(self) -> None:
         self.evaluations += 1
         again = flat(self.subject.evaluate(self.values))
         if again.shape != self.y.shape or not (
-            np.array_equal(again, self.y) or np.allclose(again, self.y, 4 * self.precision, 0, equal_nan=True)
+            np.array_equal(again, self.y) or np.allclose(again, self.y, 8 * self.precision, 0, equal_nan=True)
         ):
             raise cannot_judge(
                 "the function is not deterministic: two calls with the same arguments gave different results",
@@ -154,7 +154,8 @@ class Prober:
     def __init__(self, point: Point, upstream: Upstream, position: int) -> None:
         self.point, self.position, self.weights = point, position, upstream.weights
         self.x = point.values[position].ravel()
-        self.claim, self.rounding = upstream.claims[position], upstream.rounding[position]
+        self.claims, self.claim = upstream.claims, upstream.claims[position]
+        self.rounding = upstream.rounding[position]
         self.own = signed(point.rng, self.x.size) * scales(self.x)
         # A claim of 0 says nothing of the scale on which to test it, so tiny elements move like the rest.
         floor = np.maximum(abs(self.own), typical(self.x))
@@ -178,8 +179,10 @@ class Prober:
 
     def ladder(self, group: Array, v: Array) -> Ladder:
         x, magnitude = self.x[group], self.magnitude
-        if self.point.subject.summed:  # no upstream gradient can set the large results aside
-            magnitude = norm(self.terms[self.change(group, step_at(0) * v) != 0]) or magnitude
+        first = self.change(group, step_at(0) * v)
+        if self.point.subject.summed or group.size > 100:
+            # Results that stand still add no rounding, and here no other upstream gradient leaves them out.
+            magnitude = norm(self.terms[first != 0]) or magnitude
         rounding = self.point.precision * (
             magnitude + norm(np.nan_to_num(x * self.claim[group], posinf=0, neginf=0))
         )
@@ -187,7 +190,7 @@ class Prober:
         leeway = 1.0 if x.any() else 1e20  # zero has no scale of its own
 
         def change(t: float) -> float:
-            return float(self.weights @ self.change(group, t * v))
+            return float(self.weights @ (first if t == step_at(0) else self.change(group, t * v)))
 
         shortest = 1e-14 * min(1.0, np.min(abs(x / v), initial=1, where=x != 0)) / leeway
         longest = min(1e4 * natural * leeway, 1e290)
@@ -223,9 +226,15 @@ class Prober:
         comparison = self.compare(element, thorough=True)
         if not comparison.differs or not math.isfinite(comparison.claimed):
             return comparison
+        v = self.direction(element)
+        again = self.claim_at(element, 0 * v) * v[0]
+        if abs(again - comparison.claimed) > 0.01 * abs(comparison.gap):
+            raise cannot_judge(
+                "it is not deterministic: two calls with the same arguments gave different gradients",
+                "reuse the forward pass's random numbers, and start each call from zeros",
+            )
         # A claim that is noisy, or swings within the step, can only be expected to match on average.
         # The point is left out, since a rule may well be wrong at that one value alone.
-        v = self.direction(element)
         reach = step_at(comparison.reading.level) * v / RATIO**2
         swing = self.swing(element, reach)
         if 16 * swing * abs(v[0]) > 0.01 * abs(comparison.gap):
@@ -234,15 +243,16 @@ class Prober:
 
     def swing(self, element: Array, reach: Array) -> float:
         """How far the claims on one side of the point stray from a parabola."""
-        claims = []
-        for fraction in SCATTER:
-            self.point.evaluations += 1
-            values = self.point.moved(self.position, element, fraction * reach)
-            claims.append(self.point.pull(self.weights, values)[self.position][element[0]])
+        claims = [self.claim_at(element, fraction * reach) for fraction in SCATTER]
         strays = np.subtract(claims, claims[0])
         if not np.isfinite(strays).all():
             return 0.0
         return largest(strays - np.polyval(np.polyfit(SCATTER, strays, 2), SCATTER))
+
+    def claim_at(self, element: Array, offset: Array) -> float:
+        self.point.evaluations += 1
+        values = self.point.moved(self.position, element, offset)
+        return float(self.point.pull(self.weights, values)[self.position][element[0]])
 
     def column(self, element: Array, reading: Reading) -> Array:
         """Roughly, the derivative of every result with respect to one element."""

@@ -7,7 +7,7 @@ from typing import NamedTuple
 import numpy as np
 
 from ..engine import Array
-from .probes import SINGLE, Comparison, Point, Prober
+from .probes import SINGLE, Comparison, Point, Prober, largest
 from .slope import EDGE, KINK
 
 FINE = 4e-4  # the relative uncertainty to aim for: enough to expose an error of 0.1%
@@ -39,7 +39,7 @@ class Fault(NamedTuple):
 class Search:
     """The state of each element of one input, for one upstream gradient."""
 
-    def __init__(self, prober: Prober, budget: int) -> None:
+    def __init__(self, prober: Prober, budget: float) -> None:
         self.prober, self.point = prober, prober.point
         self.start, self.budget = self.point.evaluations, budget
         self.states = np.zeros(prober.x.size, np.int8)
@@ -110,11 +110,16 @@ class Search:
 
     def credit(self, group: Array, comparison: Comparison) -> None:
         """The group agrees. That is evidence only for the elements that weigh enough in it."""
+        v, reading = self.prober.direction(group), comparison.reading
         if self.zero[group[0]]:
-            # A zero has no size to set the doubt against, so ask that nothing much was measured.
-            doubt = np.full(group.size, 0 if abs(comparison.gap) <= comparison.tolerance / 3 else 1.0)
-        else:
-            doubt = comparison.tolerance / abs(self.prober.claim[group] * self.prober.direction(group))
+            # A zero has no size to set the doubt against, so the largest claim stands in, or else 1.
+            unit = max(1.0, *(largest(claim) for claim in self.prober.claims if claim is not None))
+            convincing = abs(reading.slope) <= reading.uncertainty <= COARSE * unit * largest(v)
+            self.mark(group, CHECKED if convincing else ROUNDING)
+            if not convincing and group.size > 1:
+                self.split(group)
+            return
+        doubt = comparison.tolerance / abs(self.prober.claim[group] * v)
         self.mark(group[doubt <= COARSE], CHECKED)
         weak = group[~(doubt <= FINE)]
         if group.size > 1 and doubt.min() > LUCK and self.prober.align(group):
@@ -141,7 +146,9 @@ class Search:
             for attempt in count():
                 together = prober.compare(rest)
                 if not together.differs:
-                    complete = together.reading.trouble is None
+                    # Only a probe that would have shown the first fault rules out others like it.
+                    seen = abs(comparison.gap * prober.shared[first] / prober.own[first])
+                    complete = together.reading.trouble is None and not together.tolerance > seen
                     break
                 if attempt == 3:  # too many to find one by one
                     break
@@ -159,13 +166,14 @@ class Search:
 def judge(point: Point, effort: float = 1.0) -> tuple[list[Array], Fault | None]:
     """For each input the state of each element, as an index into STATES; and the first fault found."""
     size = point.y.size + sum(x.size for x in point.values)
-    budget = int(effort * max(300, min(8000, 2e8 / max(size, 1)) / len(point.values)))
+    total = effort * min(8000, 2e8 / max(size, 1))  # evaluations to spend on telling kinks from the rest
     states = [np.full(x.size, STATES.index(UNCLAIMED), np.int8) for x in point.values]
     for turn, upstream in enumerate(point.upstreams()):
         for position, claim in enumerate(upstream.claims):
             if claim is None or not claim.size:
                 continue
-            search = Search(Prober(point, upstream, position), budget // (4 if turn else 1))
+            budget = max(300 * effort, (total - point.evaluations) / (8 if turn else 2))
+            search = Search(Prober(point, upstream, position), budget)
             fault = search.run()
             if not turn:
                 states[position] = search.states

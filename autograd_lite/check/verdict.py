@@ -133,12 +133,12 @@ def describe(report: Report, fault: Fault) -> None:
     report.argument, report.wrong, report.hint = item.argument, len(fault.wrong), hint_for(fault)
     report.index = tuple(map(int, np.unravel_index(fault.worst, item.value.shape)))
     report.claimed, report.measured = worst.claimed / unit + 0.0, worst.reading.slope / unit + 0.0
-    report.uncertainty = worst.tolerance / abs(unit)
+    report.uncertainty = worst.reading.uncertainty / abs(unit)
     what = {1: "gradient", 2: "second derivative"}.get(report.order, f"derivative of order {report.order}")
     report.failure = f"wrong {what} for {item.label}: {extent(fault, item.value.size)}"
     report.details = [
         f"worst at index {report.index}, where the value is {prober.x[fault.worst]:.6g}",
-        f"claimed {report.claimed:.8g}, measured {report.measured:.8g} ± {report.uncertainty:.1g}"
+        f"claimed {report.claimed:.8g}, measured {report.measured:.8g} ± {report.uncertainty:.0e}"
         + ("" if plain and report.order == 1 else " (for a random upstream gradient)"),
     ]
 

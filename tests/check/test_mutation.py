@@ -53,7 +53,7 @@ class Rules(Watcher):
     def __init__(self):
         self.used = defaultdict(set)
 
-    def swept(self, steps):
+    def swept(self, steps, found):
         for step in steps:
             self.used[step.node.op.name] |= {k for k, grad in enumerate(step.returned) if np.any(grad)}
 

@@ -61,6 +61,7 @@ SQUARE = np.arange(16.0).reshape(4, 4) ** 2
         (lambda x: x @ x, lambda g, out, x: 2 * x, "upstream gradient g is ignored"),
         (lambda x: x @ x, lambda g, out, x: 2 * x * np.maximum(g, 0), "not linear"),
         (lambda x: SQUARE @ x, lambda g, out, x: SQUARE @ g, "Jacobian is transposed"),
+        (lambda x: x / x.sum(), lambda g, out, x: g * (1 - out) / x.sum(), "diagonal"),
         (np.sin, lambda g, out, x: 0 * g, "is 0 where"),
         (np.sin, lambda g, out, x: g * np.sqrt(x), "NaN"),
         (lambda x: x + SQUARE, lambda g, out, x: g, "sum over the broadcast axes"),
@@ -147,6 +148,11 @@ def test_a_dependency_that_bypasses_the_graph(escape):
     assert report.op is None
     assert "bypasses the graph" in report.hint
     assert "y * escape(x)" in report.line
+
+
+def test_a_missing_rule_is_named():
+    report = failure(ag.primitive(np.multiply, lambda g, out, a, b: g * b, None, name="scale"), X, X)
+    assert (report.argument, report.op) == (1, "scale")
 
 
 def test_a_result_that_is_wholly_outside_the_graph():

@@ -84,7 +84,9 @@ def test_a_fault_that_needs_a_large_value():
 
 
 def test_the_op_is_named():
-    assert caught(ag.primitive(np.sin, lambda g, out, x: g * np.sin(x), name="sine")).op == "sine"
+    report = caught(ag.primitive(np.sin, lambda g, out, x: g * np.sin(x), name="sine"))
+    assert report.op == "sine"
+    assert report.line.startswith("test_testing.py:")
 
 
 def test_no_evidence_is_no_pass():

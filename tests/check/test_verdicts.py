@@ -148,6 +148,7 @@ def test_scattered_kinks_do_not_hide_a_fault(summed):
         (np.log, np.array([-1.0])),
         (np.sin, np.array([np.nan, np.inf])),
         (lambda x: np.sin(x) + 1e20, np.ones(2)),
+        (lambda x: np.sin(x.detach()) + 1e20, np.ones(2)),
         (lambda x: x[:0], np.ones(2)),
         (np.square, 2),
     ],
@@ -162,6 +163,12 @@ def test_no_evidence_is_no_pass(f, x):
 def test_a_random_function_is_called_that(size):
     rng = np.random.default_rng(0)
     assert "not deterministic" in str(failure(lambda x: x + size * rng.random(3), np.ones(3)))
+
+
+def test_a_random_gradient_is_called_that():
+    rng = np.random.default_rng(0)
+    report = failure(np.sin, np.ones(3), grad=lambda x: np.cos(x) + 0.01 * rng.random(3))
+    assert "not deterministic" in str(report)
 
 
 @pytest.mark.parametrize(
