@@ -1,4 +1,8 @@
-"""A gradient checker that needs no tolerances and says where the fault is. Start at verdict.py."""
+"""A gradient checker that needs no tolerances and says where the fault is.
+
+From the top down: verdict, search, probes, slope. What they work on is in subjects and point; what a
+failure says comes from hints, blame and report.
+"""
 
 from .report import GradientError, Report
 from .verdict import gradcheck

@@ -10,7 +10,7 @@ from ..engine import Array, Node, Tensor, Watcher, watching, wrap
 from ..engine.graph import between
 from ..transforms.recompute import replayed
 from .hints import hint_for
-from .probes import Point, scales
+from .point import Point, scales
 from .report import GradientError, Report
 from .search import Fault, judge
 from .subjects import Input, Recorded, widened

@@ -5,7 +5,7 @@ from functools import cached_property
 import numpy as np
 
 from ..engine import Array, value_of
-from .probes import STRETCH, largest
+from .point import STRETCH, largest
 from .search import Fault
 from .slope import step_at
 

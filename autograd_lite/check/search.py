@@ -7,7 +7,8 @@ from typing import NamedTuple
 import numpy as np
 
 from ..engine import Array
-from .probes import SINGLE, Comparison, Point, Prober, largest
+from .point import Point, largest
+from .probes import SINGLE, Comparison, Prober
 from .slope import EDGE, KINK
 
 FINE = 4e-4  # the relative uncertainty to aim for: enough to expose an error of 0.1%
@@ -43,7 +44,7 @@ class Search:
         self.prober, self.point = prober, prober.point
         self.start, self.budget = self.point.evaluations, budget
         self.states = np.zeros(prober.x.size, np.int8)
-        self.zero = abs(prober.claim) <= 100 * prober.rounding
+        self.zero = prober.zero
         self.usable = np.isfinite(prober.x)
         if not self.point.finite.all():  # a NaN claim is then to be expected, and proves nothing
             self.usable &= np.isfinite(prober.claim)
@@ -87,10 +88,14 @@ class Search:
             self.split(group)
         elif not comparison.differs:
             self.credit(group, comparison)
-        elif (fault := self.examine(self.prober.locate(group, comparison))) is not None:
-            return fault
-        else:  # a false lead, most likely from a gradient computed in float32
-            self.prober.slack = SINGLE
+        else:
+            suspect = self.prober.locate(group, comparison)
+            fault = self.examine(suspect)
+            if fault is None and self.point.y.size > 1 and not self.point.subject.summed:
+                fault = Search(self.prober.focused(suspect), 0).examine(suspect)
+            if fault is not None:
+                return fault
+            self.prober.slack = SINGLE  # a false lead, most likely from a gradient computed in float32
             self.split(group)
         return None
 

@@ -1,6 +1,6 @@
 """The entry point: set up a subject, judge it at each order, and put what was found into a report."""
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Mapping
 from typing import Any
 
 import numpy as np
@@ -10,7 +10,7 @@ from ..nn.module import Module
 from .blame import blame, broken_rule
 from .hints import hint_for
 from .isolation import isolated
-from .probes import Point
+from .point import Point
 from .report import GradientError, Report
 from .search import CHECKED, STATES, Fault, judge
 from .subjects import Arguments, HandWritten, Recorded, Subject, engine_subject
@@ -144,7 +144,8 @@ def describe(report: Report, fault: Fault) -> None:
 
 
 def extent(fault: Fault, size: int) -> str:
-    wrong: Sequence[int] = fault.wrong
+    wrong = fault.wrong
     if fault.complete:
-        return f"{len(wrong)} of {size} elements off"
+        whole = fault.prober.weights[fault.prober.point.finite].all()  # else some results had no say
+        return f"{'' if whole else 'at least '}{len(wrong)} of {size} elements off"
     return f"{len(wrong)} of the {len(fault.measured)} elements measured are off, out of {size}"

@@ -58,7 +58,7 @@ HARD = {
     ),
     "chirp": Hard(lambda x: np.sin(1 / x), lambda x: -np.cos(1 / x) / x**2, decades(-5, -1)),
     "ripple": Hard(lambda x: x + 1e-4 * np.sin(1e4 * x), lambda x: 1 + np.cos(1e4 * x), normal()),
-    "fine ripple": Hard(lambda x: x + 1e-7 * np.sin(1e7 * x), lambda x: 1 + np.cos(1e7 * x), normal()),
+    "fine ripple": Hard(lambda x: x + 5e-8 * np.sin(1e7 * x), lambda x: 1 + np.cos(1e7 * x) / 2, normal()),
     "steep": Hard(
         lambda x: np.tanh(1e6 * (x - 1)), lambda x: 1e6 / np.cosh(1e6 * (x - 1)) ** 2, normal(1e-6, 1)
     ),

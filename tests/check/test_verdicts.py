@@ -179,6 +179,11 @@ def test_a_gradient_that_cancels_to_zero_is_right(f):
         assert ag.gradcheck(f, np.random.default_rng(seed).uniform(1, 2, 5), seed=seed).checked
 
 
+def test_a_slight_error_in_a_large_float32_result():
+    x = np.random.default_rng(0).uniform(0.5, 1.5, 50_000)
+    assert failure(lambda x: np.sin(np.float32(x)), x, vjp=lambda g, out, x: 1.001 * g * np.cos(x)).wrong
+
+
 def test_steps_do_not_cross_zero():
     seen = []
 
