@@ -149,7 +149,7 @@ class Detector(Watcher):
             {
                 "forward": f"{op} made {what} in the forward pass",
                 "backward": f"{op} made {what} in the backward pass, as the gradient of {label}",
-                "given": f"{label} of {op} already held {what}, made by no op in the block",
+                "given": f"{op} was given {what} in {label}, made by no op in the block",
             }[origin.how]
             + f", and it reached {reached}",
             f"at {self.line(node)}",

@@ -67,9 +67,10 @@ function aim() {
   const [width, height] = [pane.clientWidth, pane.clientHeight];
   const unit = parseFloat(getComputedStyle(document.documentElement).fontSize) / 14;
   const fit = Math.min(width / size.width, height / size.height);
-  const fits = fit >= 0.62 * unit;
+  const fits = fit >= 0.58 * unit;
   element("zoom").hidden = fits;
-  camera.scale = fits || whole ? Math.min(fit, 1.25 * unit) : 0.8 * unit;
+  const across = width / size.width >= 0.55 * unit ? width / size.width : Infinity;
+  camera.scale = fits || whole ? Math.min(fit, 1.25 * unit) : Math.min(across, 0.8 * unit);
 
   const frame = frames[position];
   const centred = frame.current ?? frames[1].current;

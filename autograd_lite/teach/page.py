@@ -11,13 +11,15 @@ from typing import Any
 import numpy as np
 
 from ..engine import Array
+from ..engine.writes import is_stand_in
 from .picture import Picture, arrow_id, box_id, check_size
-from .rules import working
+from .rules import Rules, Working
 from .story import Contribution, Story, Value
 from .text import beginning, broadcast_note, how_it_added_up, term
-from .words import NOT_KEPT, brief, compact, few, is_numeric, is_small, number
+from .words import brief, compact, few, is_numeric, is_small, number, summary
 
-GRID_ROWS, GRID_COLUMNS = 4, 4
+LONGEST_SIDE = 4  # of a matrix that is shown whole
+LONGEST_BESIDE = 26  # a longer rule gets a line to itself
 MOST_CARDS = 4
 MOST_TABLE_ROWS = 30
 
@@ -77,6 +79,7 @@ def backward_frames(story: Story) -> Iterator[Frame]:
 
     totals: dict[Value, Array] = {}
     for count, step in enumerate(story.steps, 1):
+        rules = Rules(step)
         for turn, sent in enumerate(step._sent, 1):
             source, target, before = sent.source, sent.target, totals.pop(sent.target, None)
             with np.errstate(all="ignore"):
@@ -85,41 +88,39 @@ def backward_frames(story: Story) -> Iterator[Frame]:
                 totals[target] = total
             title = f"Backward, step {count} of {len(story.steps)}"
             title += f", operand {turn} of {len(step._sent)}" if len(step._sent) > 1 else ""
-            panel = heading(source) + chain_rule(result, sent) + adding_up(result, sent, before, total)
+            panel = heading(source) + chain_rule(result, sent, rules.working(sent.position))
+            panel += adding_up(result, sent, before, total)
             grads = {box_id(target): (compact(target.grad if sent.is_last else total), sent.is_last)}
             arrows = [arrow_id(source, sent.position)]
             yield Frame("backward", title, panel, box_id(source), [box_id(target)], arrows, grads)
 
     rows = [[derivative(result, box), shown(box.grad), escape(how_it_added_up(box))] for box in story.leaves]
     panel = "<p>This is what <code>backward()</code> adds to each <code>.grad</code>.</p>"
-    yield Frame("backward", "The gradients", panel + table(rows, "gradients"))
+    yield Frame("backward", "The gradients", panel + table(rows, "list gradients"))
 
 
-def chain_rule(result: Value, sent: Contribution) -> str:
+def chain_rule(result: Value, sent: Contribution, working: Working) -> str:
     source, target = sent.source, sent.target
-    rule, variables, numbers = working(sent)
-    incoming = derivative(result, source)
-    lines = [f"{incoming} · {derivative(source, target)}"]
-    lines.append(f'<code class="rule{" long" * (len(rule) > 32)}">{escape(rule)}</code>')
-    if numbers not in (None, brief(sent.returned)):
-        lines.append(f"<code>{escape(str(numbers))}</code>")
-    inline = not sent.returned.shape
+    rule, variables, numbers = working
+    incoming, inline = derivative(result, source), not sent.returned.shape
+    sign = "+=" if len(target.received) > 1 else "="
+    cells = f"<div>{derivative(result, target)}</div><div>{sign}</div>"
+    cells += f"<div>{incoming} · {derivative(source, target)}</div>"
+    for code in [rule] if numbers is None or numbers == brief(sent.returned) else [rule, numbers]:
+        if len(code) > LONGEST_BESIDE:
+            cells += f'<div class="wide">= <code>{escape(code)}</code></div>'
+        else:
+            cells += f"<div></div><div>=</div><div><code>{escape(code)}</code></div>"
     if inline:
-        lines.append(f'<b class="gradient">{brief(sent.returned)}</b>')
-    signs = ["+=" if len(target.received) > 1 else "="] + ["="] * len(lines)
-    sides = [derivative(result, target)] + [""] * len(lines)
-    cells = "".join(
-        f"<div>{left}</div><div>{sign}</div><div>{line}</div>"
-        for left, sign, line in zip(sides, signs, lines)
-    )
+        cells += f'<div></div><div>=</div><div><b class="gradient">{brief(sent.returned)}</b></div>'
 
     cards = []
     for variable in variables[:MOST_CARDS]:
         label = f"<code>{escape(variable.name)}</code>"
         if variable.is_gradient:
             label += f" = {incoming}"
-        elif variable.stands_for not in (None, variable.name):
-            label += f" = <var>{escape(str(variable.stands_for))}</var>"
+        elif variable.stands_for:
+            label += f" = <var>{escape(variable.stands_for)}</var>"
         cards.append(card(label, variable.value))
     panel = f'<div class="chain">{cells}</div><div class="cards">{"".join(cards)}</div>'
     if not inline:
@@ -160,26 +161,36 @@ def derivative(of: Value, by: Value) -> str:
 
 
 def shown(value: Any) -> str:
-    shape = "" if is_small(value) else f" <small>{value.shape}</small>"
-    return f'<span class="number">{brief(value)}</span>{shape}'
+    """For a row of a table."""
+    shape = f" <small>shape {value.shape}</small>" if np.ndim(value) else ""
+    return f'<span class="number">{compact(value)}</span>{shape}'
 
 
 def card(label: str, value: Any, style: str = "", sign: str = "=") -> str:
-    """A labelled value: a number, a small matrix, or the shape and range of a large one."""
-    whole = is_numeric(value) and np.size(value) > 0 and brief(value) != NOT_KEPT and np.ndim(value) in (1, 2)
-    whole = whole and np.atleast_2d(value).shape[0] <= GRID_ROWS and value.shape[-1] <= GRID_COLUMNS
-    body = grid(np.atleast_2d(value)) if whole else shown(value)
+    """A labelled value: a number, a small matrix, or the corner, shape and range of a large array."""
+    if not (is_numeric(value) and np.ndim(value) and np.size(value)) or is_stand_in(value):
+        body = f'<span class="number">{escape(brief(value))}</span>'
+    elif value.ndim <= 2 and (is_small(value) or max(value.shape) <= LONGEST_SIDE):
+        body = grid(np.atleast_2d(value))
+    else:
+        first = (0,) * (value.ndim - 2)
+        notes = [f"shape {value.shape}", summary(value), *([f"slice {list(first)}"] if first else [])]
+        body = f"{grid(np.atleast_2d(value[first]))}<small>{'<br>'.join(notes)}</small>"
     return f'<div class="card {style}"><span>{label} {sign}</span><span class="amount">{body}</span></div>'
 
 
 def grid(matrix: Array) -> str:
-    rows = ("".join(f"<td>{number(entry)}</td>" for entry in row) for row in matrix)
-    return f'<table class="matrix">{"".join(f"<tr>{row}</tr>" for row in rows)}</table>'
+    height, width = (n if n <= LONGEST_SIDE or is_small(matrix) else 2 for n in matrix.shape)
+    more = ["⋯"] if width < matrix.shape[1] else []
+    rows = [[*map(number, row[:width]), *more] for row in matrix[:height]]
+    if height < len(matrix):
+        rows.append(["⋮"] * width + ["⋱"] * len(more))
+    return table(rows, "matrix")
 
 
-def table(rows: list[list[str]], style: str = "") -> str:
+def table(rows: list[list[str]], style: str = "list") -> str:
     def line(cells: list[str]) -> str:
         return f"<tr>{''.join(f'<td>{cell}</td>' for cell in cells)}</tr>"
 
     lines = few(rows, line, MOST_TABLE_ROWS, '<tr><td colspan="3">and {} more</td></tr>')
-    return f'<table class="list {style}">{"".join(lines)}</table>'
+    return f'<table class="{style}">{"".join(lines)}</table>'

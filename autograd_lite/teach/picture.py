@@ -24,7 +24,7 @@ COLOURS = {
     "constant": ("#f3f4f6", "#6b7280"),
     "op": ("#fef3c7", "#92400e"),
 }
-INK, FAINT, GRADIENT = "#111827", "#4b5563", "#be123c"
+INK, FAINT, PALE, GRADIENT = "#111827", "#4b5563", "#d1d5db", "#be123c"
 
 
 class TooLarge(ValueError):
@@ -90,9 +90,12 @@ class Picture:
             f'fontcolor="{GRADIENT}", dir={"forward" if self.widest is None else "both"}]',
         ]
         lines += [f"{box_id(box)} [id={box_id(box)}, label=<{self.label(box)}>]" for box in self.story.values]
+        layers = {arrow.head for arrow in self.arrows if arrow.tail.kind == "parameter"}
         for arrow in self.arrows if arrows is None else arrows:
             label = f', label=" {self.shares[arrow.id]} "' if arrow.id in self.shares else ""
-            lines.append(f"{box_id(arrow.tail)} -> {box_id(arrow.head)} [id={arrow.id}{label}]")
+            # A layer's data runs straight, with the parameters beside it. Otherwise a model is a staircase.
+            weight = ", weight=10" if arrow.position == 0 and arrow.head in layers else ""
+            lines.append(f"{box_id(arrow.tail)} -> {box_id(arrow.head)} [id={arrow.id}{label}{weight}]")
         return "digraph explanation {\n" + "".join(f"  {line};\n" for line in lines) + "}\n"
 
     def label(self, box: Value) -> str:
@@ -126,7 +129,7 @@ class Picture:
         graph = require("pygraphviz", "viz").AGraph(string=self.dot(routed))
         graph.layout("dot")
         for arrow in straight:
-            graph.add_edge(box_id(arrow.tail), box_id(arrow.head), id=arrow.id, color=f"{FAINT}40")
+            graph.add_edge(box_id(arrow.tail), box_id(arrow.head), id=arrow.id, color=PALE)
         graph.graph_attr["splines"] = "line"  # of the arrows that have no route yet
         if form == "png":
             graph.graph_attr["dpi"] = resolution(graph)

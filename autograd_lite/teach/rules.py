@@ -1,23 +1,25 @@
-"""The rule behind one contribution, written out with the values it was given."""
+"""The rule behind each contribution, written out with the values it was given."""
 
 import ast
 import inspect
 from collections.abc import Callable
+from functools import cached_property, partial
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from .source import PathTaken, names_in, only_expression, source_of, substituted, unparse
-from .story import Contribution
-from .words import brief, is_numeric, is_small, printable
+from .source import PathTaken, names_in, only_expression, own_part, source_of, substituted, unparse
+from .story import Step
+from .words import brief, few, is_numeric, is_small, printable
 
 LONGEST_SUBSTITUTION = 70
+MOST_LINES = 12
 
 
 class Variable(NamedTuple):
     name: str  # in the rule
     value: Any
-    stands_for: str | None  # the name in the graph, for an operand or the result
+    stands_for: str | None  # its name in the graph, if it has another there
     is_gradient: bool
 
 
@@ -27,38 +29,63 @@ class Working(NamedTuple):
     with_numbers: str | None  # 1 * 7, where the rule is one expression in a few numbers
 
 
-def working(sent: Contribution) -> Working:
-    step, result, op = sent.step, sent.source, sent.source.op
-    assert op is not None
-    rule = inspect.unwrap(op.rules[0 if op.fused else sent.position])
-    source = source_of(rule)
-    g = step._seen.grad[()]
-    if source is None:
-        name = printable(getattr(rule, "__name__", type(rule).__name__))
-        return Working(f"{name} (source not available)", [Variable("g", g, None, True)], None)
+class Call(NamedTuple):
+    """A rule's source, and what its parameters were in one step."""
 
-    wanted = [False] * len(step._args)
-    for part in step._sent:
-        wanted[part.position] = True
-    head, head_names = (
-        ([g, step._saved, wanted], [None] * 3) if op.fused else ([g, result.value], [None, step.name])
-    )
-    operand_names = [None if operand.literal else operand.name for operand in result.operands]
-    arguments = bind(rule, [*head, *step._args], result.settings)
-    meanings = bind(rule, [*head_names, *operand_names], dict.fromkeys(result.settings))
+    body: list[ast.stmt]
+    written: str
+    variables: list[Variable]
 
-    body, text = source
-    if op.built_in:  # a user's code is never run a second time
-        body = PathTaken(rule, arguments).of(body)
-        body = own_part(body, sent.position, len(wanted)) if op.fused else body
-        text = unparse(body)
-    used = set(names_in(*body))
-    variables = [
-        Variable(name, value, meaning if isinstance(meaning := meanings[name], str) else None, value is g)
-        for name, value in arguments.items()
-        if name in used and is_numeric(value) and value is not False
-    ]
-    return Working(text, variables, with_numbers(body, variables))
+
+class Rules:
+    """The rules of one step."""
+
+    def __init__(self, step: Step) -> None:
+        assert step._result.op is not None
+        self.step, self.op = step, step._result.op
+
+    def working(self, position: int) -> Working:
+        body, text, variables = self.joint if self.op.fused else self.call(self.op.rules[position])
+        if not body:
+            return Working(text, variables, None)
+        if self.op.built_in:
+            body = own_part(body, position) if self.op.fused else body
+            text = unparse(body)
+        used = set(names_in(*body))
+        variables = [variable for variable in variables if variable.name in used]
+        text = "\n".join(few(text.splitlines(), str, MOST_LINES))
+        return Working(text, variables, with_numbers(body, variables))
+
+    @cached_property
+    def joint(self) -> Call:
+        return self.call(self.op.rules[0])
+
+    def call(self, rule: Callable[..., Any]) -> Call:
+        step, result = self.step, self.step._result
+        g, settings = step._seen.grad[()], result.settings
+        args = [g, result.value, *step._seen.operands]
+        names = [None, result.name, *(None if part.literal else part.name for part in result.operands)]
+        if self.op.fused:
+            args[1:2] = [step._saved, [grad is not None for grad in step._seen.pulled]]
+            names[1:2] = [None, None]
+        if isinstance(rule, partial):
+            args, names = [*rule.args, *args], [None] * len(rule.args) + names
+            rule, settings = rule.func, rule.keywords | settings
+        rule = inspect.unwrap(rule)
+        source = source_of(rule)
+        if source is None:
+            name = printable(getattr(rule, "__name__", type(rule).__name__))
+            return Call([], f"{name} (source not available)", [Variable("g", g, None, True)])
+
+        arguments, meanings = bind(rule, args, settings), bind(rule, names, dict.fromkeys(settings))
+        variables = []
+        for name, value in arguments.items():
+            if is_numeric(value) and value is not False:
+                renamed = isinstance(meanings[name], str) and meanings[name] != name
+                variables.append(Variable(name, value, meanings[name] if renamed else None, value is g))
+        # A user's code is never run a second time, so it is shown whole.
+        body = PathTaken(rule, arguments).of(source.body) if self.op.built_in else source.body
+        return Call(body, source.written, variables)
 
 
 def bind(rule: Callable[..., Any], args: list[Any], settings: dict[str, Any]) -> dict[str, Any]:
@@ -70,32 +97,14 @@ def bind(rule: Callable[..., Any], args: list[Any], settings: dict[str, Any]) ->
     return bound.arguments
 
 
-def own_part(body: list[ast.stmt], position: int, count: int) -> list[ast.stmt]:
-    """Of a joint rule that ends by listing every operand's gradient, what leads to one of them."""
-    last = body[-1]
-    listed = last.value if isinstance(last, ast.Return) else None
-    if not isinstance(listed, (ast.Tuple, ast.List)) or len(listed.elts) < count:
-        return body
-    if any(isinstance(part, ast.Starred) for part in listed.elts):
-        return body
-    kept: list[ast.stmt] = [ast.Return(listed.elts[position])]
-    for statement in reversed(body[:-1]):
-        plain = isinstance(statement, ast.Assign) and not any(
-            isinstance(node, (ast.Subscript, ast.Attribute))
-            for target in statement.targets
-            for node in ast.walk(target)
-        )
-        if not plain or set(names_in(statement, context=ast.Store)) & set(names_in(*kept)):
-            kept.insert(0, statement)
-    return kept
-
-
 def with_numbers(body: list[ast.stmt], variables: list[Variable]) -> str | None:
     expression = only_expression(body)
-    texts = {variable.name: brief(variable.value) for variable in variables}
-    if expression is None or not texts or not all(is_small(variable.value) for variable in variables):
+    if expression is None or not variables or not all(is_small(variable.value) for variable in variables):
         return None
+    texts = {variable.name: brief(variable.value) for variable in variables}
     for node in ast.walk(expression):
+        if isinstance(node, (ast.Lambda, ast.comprehension)):  # their variables may hide the rule's
+            return None
         if isinstance(node, (ast.Attribute, ast.Subscript)) and texts.keys() & names_in(node.value):
             return None  # 7.shape helps nobody
     text = substituted(expression, texts)

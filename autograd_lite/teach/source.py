@@ -3,7 +3,6 @@
 import ast
 import copy
 import inspect
-import textwrap
 from collections.abc import Callable, Mapping
 from functools import lru_cache
 from types import CodeType
@@ -41,7 +40,7 @@ def read(code: CodeType, filename: str) -> Source | None:  # code objects from t
     expression = only_expression(body)
     if expression is None or expression.lineno != expression.end_lineno:
         return Source(body, unparse(body))
-    return Source(body, textwrap.dedent(ast.get_source_segment(text, expression) or unparse(body)))
+    return Source(body, ast.get_source_segment(text, expression) or unparse(body))
 
 
 @lru_cache(maxsize=16)
@@ -117,6 +116,20 @@ class PathTaken(ast.NodeTransformer):
 
     visit_BoolOp = visit_Lambda = visit_ListComp = visit_GeneratorExp = leave
     visit_SetComp = visit_DictComp = visit_NamedExpr = leave
+
+
+def own_part(body: list[ast.stmt], position: int) -> list[ast.stmt]:
+    """Of a joint rule that ends by listing the operands' gradients, what leads to one of them."""
+    listed = only_expression(body[-1:])
+    parts = listed.elts if isinstance(listed, (ast.Tuple, ast.List)) else []
+    if position >= len(parts) or any(isinstance(part, ast.Starred) for part in parts[: position + 1]):
+        return body
+    kept: list[ast.stmt] = [ast.Return(parts[position])]
+    for statement in reversed(body[:-1]):
+        made = set(names_in(statement, context=ast.Store))
+        if not (isinstance(statement, ast.Assign) and made and made.isdisjoint(names_in(*kept))):
+            kept.insert(0, statement)
+    return kept
 
 
 def substituted(expression: ast.expr, texts: Mapping[str, str]) -> str:

@@ -11,6 +11,7 @@ import numpy as np
 from .. import engine
 from ..engine import Array, Node, Op, backpropagate
 from ..engine.graph import ancestors
+from ..engine.totals import dense, unbroadcast
 from ..engine.writes import is_stand_in
 from .names import Key, Names, key_of
 from .words import brief, call, few, is_numeric, printable, with_shape
@@ -49,11 +50,11 @@ class Value:
 class Step:
     """One op's turn in the backward pass."""
 
-    __slots__ = ("_args", "_result", "_saved", "_seen", "_sent")
+    __slots__ = ("_result", "_saved", "_seen", "_sent")
 
     def __init__(self, seen: engine.Step, result: Value) -> None:
         self._seen, self._result = seen, result
-        self._args, self._saved = seen.node.args, seen.node.saved  # a later backward() clears the node
+        self._saved = seen.node.saved  # a later backward() clears the node
         self._sent: list[Contribution] = []
         for position, (parent, target) in enumerate(zip(seen.node.parents, result.operands)):
             if parent is not None:
@@ -89,7 +90,8 @@ class Step:
     @property
     def contributions(self) -> list[Any]:
         """What each operand received, in its own shape; None for one that needs no gradient."""
-        return [None if part is None else np.array(part)[()] for part in self._seen.contributions]
+        amounts = {sent.position: np.array(sent.amount)[()] for sent in self._sent}
+        return [amounts.get(position) for position in range(len(self._seen.operands))]
 
     def __repr__(self) -> str:
         return f"<Step {self.name} = {self._result.origin}, gradient {with_shape(self._seen.grad)}>"
@@ -110,11 +112,12 @@ class Contribution(NamedTuple):
     @property
     def returned(self) -> Array:
         """What the rule gave, before any broadcast was summed."""
-        return self.step._seen.returned[self.position]
+        return dense(self.step._seen.pulled[self.position], self.step._seen.operands[self.position])
 
     @property
     def amount(self) -> Array:
-        return self.step._seen.contributions[self.position]
+        with np.errstate(all="ignore"):  # as in the pass
+            return unbroadcast(self.returned, self.step._seen.operands[self.position])
 
     @property
     def is_last(self) -> bool:

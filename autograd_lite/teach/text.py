@@ -4,7 +4,7 @@ import textwrap
 import unicodedata
 from collections.abc import Callable, Sequence
 
-from .rules import working
+from .rules import Rules
 from .story import Contribution, Step, Story, Value
 from .words import brief, few, is_small, with_shape
 
@@ -39,16 +39,17 @@ def step_text(count: int, step: Step, rows: int) -> str:
     result = step._result
     added = how_it_added_up(result)
     lines = [f"gradient in: g = {with_shape(result.grad)}" + (f"  ({added})" if added else "")]
-    lines += few(step._sent, contribution_text, max(rows // 5, 4), GAP)
+    rules = Rules(step)
+    lines += few(step._sent, lambda sent: contribution_text(sent, rules), max(rows // 5, 4), GAP)
     return f"\n{count}. {result.name} = {result.origin}\n" + textwrap.indent("\n".join(lines), "     ")
 
 
-def contribution_text(sent: Contribution) -> str:
-    rule, variables, numbers = working(sent)
+def contribution_text(sent: Contribution, rules: Rules) -> str:
+    rule, variables, numbers = rules.working(sent.position)
     returned, target = with_shape(sent.returned), sent.target
     if numbers is None:
         given = [
-            " = ".join(filter(None, [name, None if meaning == name else meaning, with_shape(value)]))
+            " = ".join(filter(None, [name, meaning, with_shape(value)]))
             for name, value, meaning, is_gradient in variables
             if not is_gradient
         ]
@@ -56,7 +57,7 @@ def contribution_text(sent: Contribution) -> str:
         lines += [f"  with: {'; '.join(given)}"] if given else []
     else:
         chain = " = ".join(dict.fromkeys([rule, numbers, returned]))
-        renamed = [f"{name} is {meaning}" for name, _, meaning, _ in variables if meaning not in (None, name)]
+        renamed = [f"{name} is {meaning}" for name, _, meaning, _ in variables if meaning]
         lines = [f"{target.name} receives {chain}" + (f"  ({', '.join(renamed)})" if renamed else "")]
     if sent.returned.shape != target.shape:
         lines.append(f"  {broadcast_note(sent)}: {brief(sent.amount)}")

@@ -12,16 +12,16 @@ Item = TypeVar("Item")
 
 INLINE_ENTRIES = 6
 LONGEST_NAME = 80
-WIDEST_BOX = 26
+WIDEST_BOX = 22
 NOT_KEPT = "not kept"
 
 
-def number(x: Any) -> str:
-    """Four significant digits, and no exponent where writing the number out is as short."""
+def number(x: Any, digits: int = 4) -> str:
+    """A few significant digits, and no exponent where writing the number out is as short."""
     if isinstance(x, (int, np.integer, np.bool)):
         return str(x)
     x = float(x) + 0.0  # -0.0 becomes 0.0
-    return f"{x:.0f}" if 999 < abs(x) < 1e7 else f"{x:.4g}"
+    return f"{x:.0f}" if 999 < abs(x) < 1e7 else f"{x:.{digits}g}"
 
 
 def is_numeric(item: Any) -> bool:
@@ -62,12 +62,12 @@ def summary(array: Array) -> str:
     finite = array[np.isfinite(array)]
     parts = []
     if finite.size:
-        low, high = number(finite.min()), number(finite.max())
-        alike = f"all {low}" if finite.size == array.size else low
-        parts.append(alike if low == high else f"{low} to {high}")
+        low, high = finite.min(), finite.max()
+        alike = f"all {number(low)}" if finite.size == array.size else number(low)
+        parts.append(alike if low == high else f"{number(low, 3)} to {number(high, 3)}")
     if finite.size < array.size:
         kinds, counts = np.unique(array[~np.isfinite(array)], return_counts=True)
-        parts += [f"{count} {kind}" for kind, count in zip(kinds, counts)]
+        parts += [f"{count} {'is' if count == 1 else 'are'} {kind}" for kind, count in zip(kinds, counts)]
     return ", ".join(parts)
 
 
@@ -95,10 +95,9 @@ def setting(item: Any) -> str:
 
 
 def call(op: str, operands: Iterable[str], settings: dict[str, Any]) -> str:
-    """`sum(x, axis=(0,))`. Settings that are off are left out."""
-    given = [
-        f"{key}={setting(item)}" for key, item in settings.items() if not (item is None or item is False)
-    ]
+    """`sum(x, axis=(0,))`. Settings that are off, or have nothing to show, are left out."""
+    texts = {key: setting(item) for key, item in settings.items() if item is not None and item is not False}
+    given = [f"{key}={text}" for key, text in texts.items() if text != f"<{type(settings[key]).__name__}>"]
     return f"{printable(op)}({', '.join([*operands, *given])})"
 
 
