@@ -16,7 +16,7 @@ from .names import Names, key_of
 from .origins import Origin, backward_origin, forward_origin, not_finite
 from .words import call, few, is_numeric, number, printable, with_shape
 
-MOST_OPERANDS = 6
+MOST_OPERANDS = 10
 
 
 @contextmanager

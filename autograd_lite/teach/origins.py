@@ -7,7 +7,7 @@ never blamed, and neither is an infinity that the user supplied as a mask.
 from __future__ import annotations
 
 from collections import defaultdict
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Sequence
 from heapq import heappop, heappush
 from typing import Literal, NamedTuple
 
@@ -54,7 +54,7 @@ def forward_origin(node: Node, value: Array, entries: Array, maker: Maker) -> Or
     queue, pending = [node.order], {node.order: (node, value, entries)}
     while queue:
         node, value, entries = pending.pop(heappop(queue))
-        causes = list(operands_behind(node, value, entries))
+        causes = operands_behind(node, value, entries)
         fresh = entries & ~explained(node, value, causes)
         if fresh.any():
             origins.append(Origin("forward", node, value, fresh))
@@ -71,7 +71,7 @@ def forward_origin(node: Node, value: Array, entries: Array, maker: Maker) -> Or
     return min(origins, key=lambda origin: (origin.may_be_a_mask, -origin.node.order, origin.how != "given"))
 
 
-def operands_behind(node: Node, value: Array, entries: Array) -> Iterator[tuple[int, Array]]:
+def operands_behind(node: Node, value: Array, entries: Array) -> list[tuple[int, Array]]:
     """Each operand with NaNs or infinities that went into the `entries` of the result, and where they are."""
     assert node.op is not None
     bad = [not_finite(arg) for arg in node.args]
@@ -81,11 +81,13 @@ def operands_behind(node: Node, value: Array, entries: Array) -> Iterator[tuple[
     if any(wanted):
         whole = new_node(node.op, args, node.settings, node.parents, value, node.saved)
         masks = used_operands(whole, np.array(entries, value.dtype), wanted)
-    for position, (arg, behind, mask) in enumerate(zip(args, bad, masks)):
-        if wanted[position] and mask is not None:
-            behind = behind & (unbroadcast(dense(mask, arg), arg) != 0)
-        if behind.any():
-            yield position, behind
+    used = [
+        behind & (unbroadcast(dense(mask, arg), arg) != 0) if want and mask is not None else behind
+        for arg, behind, want, mask in zip(args, bad, wanted, masks)
+    ]
+    if node.op.selects and not any(map(np.any, used)) and (entries & np.isnan(value)).any():
+        used = bad  # it drops an entry by multiplying it by 0, as dropout does, and a NaN survives that
+    return [(position, behind) for position, behind in enumerate(used) if behind.any()]
 
 
 def explained(node: Node, value: Array, causes: Sequence[tuple[int, Array]]) -> Array:

@@ -70,7 +70,8 @@ class Rules:
             names[1:2] = [None, None]
         if isinstance(rule, partial):
             args, names = [*rule.args, *args], [None] * len(rule.args) + names
-            rule, settings = rule.func, rule.keywords | settings
+            settings = rule.keywords | settings
+            rule = rule.func
         rule = inspect.unwrap(rule)
         source = source_of(rule)
         if source is None:

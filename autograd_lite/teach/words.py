@@ -1,5 +1,6 @@
 """Numbers, arrays and names as short pieces of plain text."""
 
+import re
 from collections.abc import Callable, Iterable, Sequence
 from typing import Any, TypeVar
 
@@ -97,7 +98,7 @@ def setting(item: Any) -> str:
 def call(op: str, operands: Iterable[str], settings: dict[str, Any]) -> str:
     """`sum(x, axis=(0,))`. Settings that are off, or have nothing to show, are left out."""
     texts = {key: setting(item) for key, item in settings.items() if item is not None and item is not False}
-    given = [f"{key}={text}" for key, text in texts.items() if text != f"<{type(settings[key]).__name__}>"]
+    given = [f"{key}={text}" for key, text in texts.items() if not re.search(r"<\w+>", text)]
     return f"{printable(op)}({', '.join([*operands, *given])})"
 
 
