@@ -119,10 +119,11 @@ class Prober:
             )
         # A claim that is noisy, or swings within the step, can only be expected to match on average.
         # The point is left out, since a rule may well be wrong at that one value alone.
-        reach = step_at(comparison.reading.level) * v / RATIO**2
-        swing = self.swing(element, reach)
-        if 16 * swing * abs(v[0]) > 0.01 * abs(comparison.gap):
-            swing = min(swing, self.swing(element, -reach))  # a rule may change at the point
+        reach = step_at(comparison.reading.level) / RATIO**2
+        swing = max(
+            min(self.swing(element, t * v), self.swing(element, -t * v))  # a rule may change at the point
+            for t in {reach, min(reach, 0.3)}  # a step beyond the input's own size would miss its noise
+        )
         return comparison._replace(tolerance=comparison.tolerance + 16 * swing * abs(v[0]))
 
     def swing(self, element: Array, reach: Array) -> float:

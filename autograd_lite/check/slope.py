@@ -6,7 +6,7 @@ it collapses on a smooth function, stays in proportion at a kink, and is level w
 """
 
 import math
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from functools import cache
 from itertools import pairwise
 from typing import NamedTuple
@@ -16,6 +16,7 @@ FIRST_STEP = 2.3e-4
 SAFETY = 8  # how many estimated errors two values may differ by and still agree
 SHARP = 1e-7  # an agreement this close, relative to the slope, is no coincidence
 RUN = 5  # windows in a row that establish a trend
+NARROW = 1e-6  # stairs this close together, relative to the input, come from rounding
 
 KINK = "at a kink or a jump"
 EDGE = "on the edge of the domain"
@@ -106,7 +107,7 @@ class Ladder:
             reading = window.reading()
             sharp = reading.uncertainty < SHARP * max(size, abs(reading.slope)) and not window.flat
             agrees = abs(reading.slope - claim) <= reading.uncertainty + SHARP * size
-            return sharp and (agrees or (at_once and not thorough))
+            return sharp and (agrees or (at_once and not thorough)) and not sudden(self.ordered())
 
         level = clean = 0
         while step_at(level) >= self.line.shortest and clean < (3 if thorough else 1):
@@ -128,67 +129,96 @@ class Ladder:
             if beyond and not (size and window.clean) and not self.drowned(window):
                 break
             level += 1
-        return self.weigh()
+        return self.weigh(claim, thorough)
 
     def drowned(self, window: Window) -> bool:
         """Whether a longer step would still help, because this one is no rougher than the last."""
         below = self.windows.get(window.level - 1, window)
         return 0 < window.residual < RATIO * below.residual < 0.1 * abs(window.slope) * window.step
 
-    def weigh(self) -> Reading:
+    def weigh(self, claim: float, thorough: bool) -> Reading:
         """The best reading that the whole ladder supports."""
         windows = self.ordered()
-        noise = self.noise(windows)
-        for start, window in enumerate(windows):
-            if window.residual > 10 * noise and reaches_the_point(windows, start, noise):
-                return Reading(math.nan, math.inf, window.level, KINK)
-        if not windows[0].clean:  # rough to the very end
-            noise = max(noise, *(window.residual for window in windows[:3]))
-        readings, roughest = [], noise
-        for window in windows:
-            # A residual can be small by luck, but noise seen at a finer step is there at this one too.
-            roughest = max(roughest, window.residual)
-            # `noise` is already the worst of many samples, so it needs less of a margin.
-            readings.append(window.reading(roughest, 3 if roughest == noise else SAFETY))
-            if window.residual > 30 * (noise + window.rounding):
-                break  # this step feels the function's shape: past it, a small error is an illusion
-        best = min(readings, key=lambda reading: reading.uncertainty)
-        # A sudden step may end a stretch in which a float32 part of the function stood still.
-        if any(coarse.residual > 1e4 * (fine.residual + fine.rounding) for fine, coarse in pairwise(windows)):
-            return best._replace(uncertainty=best.uncertainty + 5e-5 * abs(best.slope))
+        likely, possible = self.noise(windows)
+        best, lenient = reading_under(likely, windows, self.line), reading_under(possible, windows, self.line)
+        gap = abs(best.slope - claim)
+        # Heavy noise is believed only if allowing for it gives a match too close to be luck.
+        if gap > best.uncertainty and abs(lenient.slope - claim) <= lenient.uncertainty < gap / 3:
+            return lenient
+        if thorough and sudden(windows):
+            return best._replace(uncertainty=best.uncertainty + 3e-4 * abs(best.slope))
         return best
 
-    def noise(self, windows: Sequence[Window]) -> float:
-        """Rounding beyond what float64 explains: hidden float32, or cancellation."""
+    def noise(self, windows: Sequence[Window]) -> tuple[float, float]:
+        """The likely and the greatest possible rounding beyond float64's: hidden float32, or cancellation."""
         steps = [step_at(window.level + 2) for window in windows]
         steps = [step for step in steps if step <= RATIO * self.line.natural] or steps[:1]
         span = max(abs(self.change(sign * step)) for step in steps for sign in (1, -1))
-        noise = 0.0
-        for k in range(3, len(windows)):
-            if converging(windows[k - 3 : k]):
-                break  # what is rough above a smooth stretch is a ripple, not rounding
-            finer = max(window.residual for window in windows[k - 3 : k - 1])
-            if windows[k].residual < min(3 * finer, 1e-5 * span):
-                noise = max(noise, windows[k].residual)
-        if windows[0].flat and (quantum := self.quantum(windows)) < 0.02 * max(span, self.line.magnitude):
-            noise = max(noise, quantum)
-        return noise
+        level = list(plateau(windows))
+        likely = max((w.residual for w in level if w.residual < 1e-5 * span), default=0.0)
+        narrow = bool(level) and level[0].step < NARROW * RATIO**3
+        possible = max((w.residual for w in level if narrow or w.residual < 0.02 * span), default=0.0)
+        if windows[0].flat:
+            width, jump = self.flat_stretch(windows)
+            if jump < 1e-6 * likely:  # it ends without a jump, so it is truly flat
+                return jump, jump
+            # A true step is large and wide, as round() makes; rounding is small or else very narrow.
+            if width < NARROW:
+                likely = max(possible, jump)
+            elif jump < 0.02 * max(span, self.line.magnitude):
+                likely = max(likely, jump)
+        return likely, max(likely, possible)
 
-    def quantum(self, windows: Sequence[Window]) -> float:
-        """The jump with which a flat stretch ends: 0 for a dead ReLU, one unit for a rounded value."""
+    def flat_stretch(self, windows: Sequence[Window]) -> tuple[float, float]:
+        """Where a flat stretch ends, and with what jump: none for a dead ReLU, one unit for rounding."""
         moving = next((window for window in windows if not window.flat), None)
         if moving is None:
-            return 0.0
+            return math.inf, 0.0
         far = step_at(moving.level + 2)
         far = far if self.change(far) else -far
         near, jump = far / RATIO, abs(self.change(far))
-        for _ in range(24):
+        for _ in range(32):
             middle = (near + far) / 2
             if (change := abs(self.change(middle))) > 0:
                 far, jump = middle, change
             else:
                 near = middle
-        return jump
+        return abs(far), jump
+
+
+def reading_under(noise: float, windows: Sequence[Window], line: Line) -> Reading:
+    """The most certain reading, if the function's values are off by up to `noise`."""
+    for start, window in enumerate(windows):
+        if window.residual > 10 * noise and reaches_the_point(windows, start, noise):
+            return Reading(math.nan, math.inf, window.level, KINK)
+    if not windows[0].clean:  # rough to the very end
+        noise = max(noise, *(window.residual for window in windows[:3]))
+    readings: list[Reading] = []
+    roughest = noise
+    for window in windows:
+        if readings and window.flat and window.step > line.natural:
+            continue  # it would promise a zero more exact than a gradient's own rounding
+        # A residual can be small by luck, but noise seen at a finer step is there at this one too.
+        roughest = max(roughest, window.residual)
+        # `noise` is already the worst of many samples, so it needs less of a margin.
+        readings.append(window.reading(roughest, 3 if roughest == noise else SAFETY))
+        if window.residual > 30 * (noise + window.rounding):
+            break  # this step feels the function's shape: past it, a small error is an illusion
+    return min(readings, key=lambda reading: reading.uncertainty)
+
+
+def plateau(windows: Sequence[Window]) -> Iterator[Window]:
+    """The windows that are no rougher than those with much shorter steps, as with noise."""
+    for k in range(3, len(windows)):
+        if converging(windows[k - 3 : k]):
+            return  # what is rough above a smooth stretch is a ripple, not rounding
+        if windows[k].residual < 3 * max(window.residual for window in windows[k - 3 : k - 1]):
+            yield windows[k]
+
+
+def sudden(windows: Sequence[Window]) -> bool:
+    """Whether roughness sets in at once. Below that step, a float32 part of the function may stand still."""
+    return any(coarse.residual > 1e4 * (fine.residual + fine.rounding) for fine, coarse in pairwise(windows))
 
 
 def kink_power(run: Sequence[Window]) -> float | None:

@@ -83,6 +83,15 @@ HARD = {
         lambda x: 2 * x * (x > 2),
         lambda rng: 2 + np.array([1e-7, -1e-7, 1e-4, -1e-4]),
     ),
+    "beside a dead zone": Hard(
+        lambda x: np.maximum(x**2, 1e-14), lambda x: 2 * x * (x**2 > 1e-14), normal(1e-7), visible=False
+    ),
+    "cancellation beside a smooth part": Hard(
+        lambda x: (np.cos(x) - 1) / x, lambda x: -0.5 + x**2 / 8, decades(-5.5, -4), visible=False
+    ),
+    "unresolvable wave": Hard(
+        lambda x: np.sin(1e9 * single(x)), lambda x: 1e9 * np.cos(1e9 * x), normal(), visible=False
+    ),
     "near a jump": Hard(lambda x: x + np.floor(x), np.ones_like, decades(-8, -2, 2, BOTH)),
     "flat at 0": Hard(lambda x: x**3, lambda x: 3 * x**2, lambda rng: np.append(rng.normal(size=2), 0)),
     "near a peak": Hard(np.cos, lambda x: -np.sin(x), decades(-7, -1, np.pi, BOTH)),

@@ -184,6 +184,11 @@ def test_a_slight_error_in_a_large_float32_result():
     assert failure(lambda x: np.sin(np.float32(x)), x, vjp=lambda g, out, x: 1.001 * g * np.cos(x)).wrong
 
 
+def test_a_forgotten_term_that_is_computed_in_float32():
+    for x in np.geomspace(1e-3, 1, 10):
+        assert failure(lambda x: x + float(np.float32(np.sin(x))), x, grad=lambda x: 1).argument == 0
+
+
 def test_steps_do_not_cross_zero():
     seen = []
 
