@@ -4,6 +4,7 @@ from . import nn, ops, optim
 from .data import batches
 from .engine import Tensor, no_grad, primitive
 from .randomness import manual_seed
+from .storage import load, save
 from .transforms import checkpoint, grad, gradients, hessian, hvp, jacobian, jvp, value_and_grad, vjp
 
 __all__ = [
@@ -16,12 +17,14 @@ __all__ = [
     "hvp",
     "jacobian",
     "jvp",
+    "load",
     "manual_seed",
     "nn",
     "no_grad",
     "ops",
     "optim",
     "primitive",
+    "save",
     "value_and_grad",
     "vjp",
 ]
