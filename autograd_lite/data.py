@@ -28,9 +28,11 @@ class batches:
         full, rest = divmod(len(self.arrays[0]), self.batch_size)
         return full + (rest > 0 and not self.drop_last)
 
-    def __iter__(self) -> Iterator[tuple[Any, ...]]:
-        count = len(self.arrays[0])
+    def rows(self) -> list[Any]:
+        """The row numbers in each batch of a new epoch."""
+        count, size = len(self.arrays[0]), self.batch_size
         order = generator().permutation(count) if self.shuffle else np.arange(count)
-        for start in range(0, len(self) * self.batch_size, self.batch_size):
-            rows = order[start : start + self.batch_size]
-            yield tuple(array[rows] for array in self.arrays)
+        return [order[i * size : (i + 1) * size] for i in range(len(self))]
+
+    def __iter__(self) -> Iterator[tuple[Any, ...]]:
+        return (tuple(array[rows] for array in self.arrays) for rows in self.rows())

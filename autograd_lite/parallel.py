@@ -6,7 +6,7 @@ import os
 import threading
 from collections.abc import Callable, Sequence
 from contextvars import copy_context
-from functools import cache
+from functools import cache, partial
 from typing import Any, TypeVar
 
 import numpy as np
@@ -55,7 +55,7 @@ def in_parallel(work: Callable[[int, int], Result], length: int, microseconds: f
         if shares < 2:
             return [work(0, length)]
         first, *others = [(length * i // shares, length * (i + 1) // shares) for i in range(shares)]
-        futures = [team.pool.submit(copy_context().run, work, *share) for share in others]
+        futures = [team.pool.submit(copy_context().run, partial(work, *share)) for share in others]
         results = [work(*first)]
         for future, share in zip(futures, others):
             results.append(work(*share) if future.cancel() else future.result())

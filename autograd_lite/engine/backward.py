@@ -73,7 +73,7 @@ class Pass:
                 if not any(parents):
                     continue
             self.visited.append(node)
-            if direct and op.elementwise and not node.settings and len(args) < 3:
+            if direct and op.elementwise and not (op.fused or node.settings) and len(args) < 3:
                 # What `distribute` does, without its overhead: most nodes of a large graph are these.
                 operands = (g, node.out, *args)
                 if parents[0] is not None:

@@ -50,8 +50,11 @@ class LRScheduler(Schedule):
         super().__init__(optimizer)
         if last_epoch != -1 and any("initial_lr" not in group for group in optimizer.param_groups):
             raise ValueError("last_epoch resumes a schedule: load the optimizer's state first")
-        self.base_lrs = [group.setdefault("initial_lr", group["lr"]) for group in optimizer.param_groups]
+        self.base_lrs: list[float] = [
+            group.setdefault("initial_lr", group["lr"]) for group in optimizer.param_groups
+        ]
         self.last_epoch = last_epoch
+        self.first_epoch = last_epoch + 1  # the optimizer comes with this epoch's rate
         self.step()
 
     def get_lr(self) -> list[float]:
@@ -78,7 +81,7 @@ class StepLR(LRScheduler):
         super().__init__(optimizer, last_epoch)
 
     def get_lr(self) -> list[float]:
-        due = self.last_epoch > 0 and self.last_epoch % self.step_size == 0
+        due = self.last_epoch > self.first_epoch and self.last_epoch % self.step_size == 0
         return [rate * self.gamma if due else rate for rate in self.get_last_lr()]
 
 
@@ -95,7 +98,7 @@ class CosineAnnealingLR(LRScheduler):
 
     def get_lr(self) -> list[float]:
         epoch, low = self.last_epoch, self.eta_min
-        if epoch == 0:
+        if epoch == self.first_epoch:
             return self.get_last_lr()
         before, now = ((1 + math.cos(math.pi * t / self.T_max)) / 2 for t in (epoch - 1, epoch))
         if (epoch - 1 - self.T_max) % (2 * self.T_max) == 0:  # leaving the trough, where `before` is 0
@@ -138,7 +141,7 @@ class ReduceLROnPlateau(Schedule):
         super().__init__(optimizer)
         if mode not in ("min", "max") or threshold_mode not in ("rel", "abs"):
             raise ValueError(
-                f"mode is 'min' or 'max' and threshold_mode 'rel' or 'abs', not {mode!r} and {threshold_mode!r}"
+                f"mode is 'min' or 'max' and threshold_mode 'rel' or 'abs', not {mode!r}, {threshold_mode!r}"
             )
         if not 0 <= factor < 1:
             raise ValueError(f"factor must lie from 0 to below 1, not {factor}")
@@ -153,7 +156,7 @@ class ReduceLROnPlateau(Schedule):
         self.last_epoch += 1
         relative = self.threshold_mode == "rel" and math.isfinite(self.best)
         gain = self.best - current if self.mode == "min" else current - self.best
-        if gain > self.threshold * (abs(self.best) if relative else 1):
+        if gain > self.threshold * (self.best if relative else 1):
             self.best, self.num_bad_epochs = current, 0
         else:
             self.num_bad_epochs += 1

@@ -1,6 +1,7 @@
 """What every optimizer shares: parameter groups, state, and applying an update rule quickly."""
 
 import copy
+import itertools
 from collections.abc import Callable, Iterable, Mapping
 from typing import Any
 
@@ -95,15 +96,18 @@ class Optimizer:
 
     def state_dict(self) -> dict[str, Any]:
         """A snapshot, laid out as PyTorch's: parameters are numbered in order through the groups."""
-        numbers = {p: n for n, p in enumerate(p for group in self.param_groups for p in group["params"])}
-        return copy.deepcopy(
-            {
-                "state": {n: self.state[p] for p, n in numbers.items() if p in self.state},
-                "param_groups": [
-                    {**group, "params": [numbers[p] for p in group["params"]]} for group in self.param_groups
-                ],
-            }
-        )
+        state, groups, numbers = {}, [], itertools.count()
+        for group in self.param_groups:
+            groups.append({**group, "params": [next(numbers) for _ in group["params"]]})
+            for number, p in zip(groups[-1]["params"], group["params"]):
+                if p in self.state:  # a setting changed since the last step may call for a new moment
+                    fresh = {
+                        k: np.full(p.shape, first, p.dtype)
+                        for k, first in self.moments(group).items()
+                        if k not in self.state[p]
+                    }
+                    state[number] = self.state[p] | fresh
+        return copy.deepcopy({"state": state, "param_groups": groups})
 
     def load_state_dict(self, state_dict: Mapping[str, Any]) -> None:
         """Take this state, or change nothing and say what does not fit."""
@@ -114,7 +118,8 @@ class Optimizer:
         counts, needed = ([len(group["params"]) for group in groups] for groups in (saved, self.param_groups))
         if counts != needed:
             raise ValueError(f"this state has groups of {counts} parameters, but the {name} has {needed}")
-        state, problems = {}, []
+        state: dict[Tensor, State] = {}
+        problems = []
         for group, own in zip(saved, self.param_groups):
             if missing := sorted(self.defaults.keys() - group.keys()):
                 raise ValueError(

@@ -83,7 +83,7 @@ def dropout(input: Any, p: float = 0.5, training: bool = True, inplace: bool = F
     x = floating(input)
     if not training or p == 0:
         return x
-    draws = generator().bit_generator.random_raw((x.size + 1) // 2).view(np.uint32)  # type: ignore[attr-defined]
+    draws = generator().bit_generator.random_raw((x.size + 1) // 2).view(np.uint32)
     keep = np.empty_like(x._value, bool)  # stored as x is, but drawn in an order that ignores the storage
     keep[...] = (draws[: x.size] >= round(float(p) * 2**32)).reshape(x.shape)
     return finish(input, kernels.dropout(x, wrap(keep), scale=1 / (1 - float(p)) if p < 1 else 0.0), inplace)

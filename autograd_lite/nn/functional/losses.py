@@ -79,10 +79,8 @@ def binary_cross_entropy_with_logits(
     input: Any, target: Any, weight: Any = None, *, reduction: str = "mean", pos_weight: Any = None
 ) -> Tensor:
     name = "binary_cross_entropy_with_logits"
-    return reduced(
-        weighed(name, logit_losses(name, *pair(name, input, target), pos_weight=pos_weight), weight),
-        reduction,
-    )
+    logits, y = pair(name, input, target)
+    return reduced(weighed(name, logit_losses(name, logits, y, pos_weight), weight), reduction)
 
 
 def binary_cross_entropy(input: Any, target: Any, weight: Any = None, *, reduction: str = "mean") -> Tensor:
@@ -147,8 +145,9 @@ def label_losses(
         kept = labels != ignore_index
         rows, labels = rows[kept], labels[kept]
         if not in_range(labels, classes):
+            stray = labels[(labels < 0) | (labels >= classes)][0]
             raise InputError(
-                f"{name} got the label {labels[(labels < 0) | (labels >= classes)][0]}, but an input of shape "
+                f"{name} got the label {stray}, but an input of shape "
                 f"{x.shape} has {classes} classes: labels run from 0 to {classes - 1}, or are ignore_index"
             )
     if name == "nll_loss":

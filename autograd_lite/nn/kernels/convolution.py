@@ -23,7 +23,7 @@ def duration(window: Window, batch: int, channels: int, outputs: int, groups: in
 
 
 def patches(x: Array, window: Window, groups: int, start: int, stop: int) -> Iterator[tuple[slice, Array]]:
-    """Blocks (groups, channels per group * taps, columns) for some output rows, and which columns they are."""
+    """Blocks (groups, channels per group * taps, columns) of some output rows, and their columns."""
     taps = unfold(x, window, start, stop)
     depth, row = len(x) * taps_in(window), math.prod(window.out[1:]) * x.shape[-1]
     most = max(BLOCK // max(depth, 1), FEWEST_COLUMNS)

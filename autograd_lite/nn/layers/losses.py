@@ -40,6 +40,8 @@ class KLDivLoss(Module):
 
 
 class BCELoss(Module):
+    weight: Tensor | None
+
     def __init__(self, weight: Any = None, *, reduction: str = "mean") -> None:
         self.register_buffer("weight", weight)
         self.reduction = reduction
@@ -49,6 +51,9 @@ class BCELoss(Module):
 
 
 class BCEWithLogitsLoss(Module):
+    weight: Tensor | None
+    pos_weight: Tensor | None
+
     def __init__(self, weight: Any = None, *, reduction: str = "mean", pos_weight: Any = None) -> None:
         self.register_buffer("weight", weight)
         self.register_buffer("pos_weight", pos_weight)
@@ -61,6 +66,8 @@ class BCEWithLogitsLoss(Module):
 
 
 class NLLLoss(Module):
+    weight: Tensor | None
+
     def __init__(self, weight: Any = None, *, ignore_index: int = -100, reduction: str = "mean") -> None:
         self.register_buffer("weight", weight)
         self.ignore_index, self.reduction = ignore_index, reduction
@@ -72,6 +79,8 @@ class NLLLoss(Module):
 
 
 class CrossEntropyLoss(Module):
+    weight: Tensor | None
+
     def __init__(
         self,
         weight: Any = None,

@@ -49,15 +49,15 @@ class BatchNorm(Norm):
         shape = np.shape(input)
         if len(shape) not in self.ranks or shape[1] != self.num_features:
             raise InputError(
-                f"the input needs {' or '.join(map(str, self.ranks))} axes, (batch, {self.num_features}, ...), "
-                f"but has shape {shape}"
+                f"the input needs {' or '.join(map(str, self.ranks))} axes, "
+                f"(batch, {self.num_features}, ...), but has shape {shape}"
             )
         tracking = self.training and self.track_running_stats
         count = int(self.num_batches_tracked) + 1 if tracking else 1
-        running = (self.running_mean, self.running_var) if tracking or not self.training else (None, None)
+        mean, var = (self.running_mean, self.running_var) if tracking or not self.training else (None, None)
         momentum = 1 / count if self.momentum is None else self.momentum
         out = F.batch_norm(
-            input, *running, self.weight, self.bias, self.training or running[0] is None, momentum, self.eps
+            input, mean, var, self.weight, self.bias, self.training or mean is None, momentum, self.eps
         )
         if tracking:
             self.num_batches_tracked.data = count
