@@ -1,5 +1,29 @@
 """The built-in ops, one file for each family. Importing a file registers its functions with NumPy."""
 
-from . import elementwise, indexing, logspace, plain, products, reductions, shape, special
-
-__all__ = ["elementwise", "indexing", "logspace", "plain", "products", "reductions", "shape", "special"]
+from . import (  # noqa: F401
+    copies,
+    creation,
+    curves,
+    determinant,
+    diagonals,
+    einsum,
+    elementwise,
+    indexing,
+    joining,
+    lengths,
+    linalg,
+    logspace,
+    ordering,
+    piecewise,
+    plain,
+    powers,
+    products,
+    qr,
+    reductions,
+    scans,
+    shape,
+    special,
+    spectra,
+    statistics,
+    triangles,
+)

@@ -1,4 +1,4 @@
-"""Ops that work entry by entry. A rule is `g` times the derivative; the pass undoes broadcasting."""
+"""Smooth ops that work entry by entry. A rule is `g` times the derivative; the pass undoes broadcasting."""
 
 import math
 import operator
@@ -7,9 +7,9 @@ from typing import Any
 
 import numpy as np
 
-from ..engine import FUNCTIONS, Array, Op, Tensor, as_tensor, implements, value_of, wrap
+from ..engine import FUNCTIONS, Array, Op, implements, value_of
 from ..engine.op import Rule
-from ..engine.operands import real_array
+from .arguments import floating
 
 LN2, LN10 = math.log(2), math.log(10)
 
@@ -27,6 +27,12 @@ def zero(g: Array, *_: Any, **settings: Any) -> Array:
     return np.zeros_like(value_of(g))
 
 
+def as_divisor(length: Array) -> Array:
+    """`length` with infinity for 0, so that the direction `x / length` of a zero vector is 0."""
+    values = value_of(length)
+    return length if values.all() else np.where(values == 0, np.inf, length)
+
+
 # Arithmetic. On scalars Python's operators are several times quicker than the ufuncs.
 
 add = elementwise(np.add, lambda g, out, a, b: g, lambda g, out, a, b: g, forward=operator.add)
@@ -42,33 +48,19 @@ divide = elementwise(
 )
 negative = elementwise(np.negative, lambda g, out, x: -g, forward=operator.neg)
 positive = elementwise(np.positive, lambda g, out, x: g)
+conjugate = elementwise(np.conjugate, lambda g, out, x: g)
 reciprocal = elementwise(np.reciprocal, lambda g, out, x: -(g * out) * out)
-square = elementwise(np.square, lambda g, out, x: g * (2 * x))
-sqrt = elementwise(np.sqrt, lambda g, out, x: g / (2 * out))
+ldexp = elementwise(np.ldexp, lambda g, out, x, n: np.ldexp(g, n), None)
 
-
-def power_base(g: Array, out: Array, a: Array, b: Array) -> Array:
-    if isinstance(b, (int, float)):
-        return zero(g) if b == 0 else g * (b * (a if b == 2 else a ** (b - 1)))
-    b = b.astype(out.dtype, copy=False)  # an unsigned exponent would wrap around below 0
-    # x**0 is constant at 0 too. Elsewhere b - 1 must stay, for the mixed second derivative.
-    return g * (b * a ** np.where((a == 0) & (b == 0), 1, b - 1))
-
-
-def power_exponent(g: Array, out: Array, a: Array, b: Array) -> Array:
-    return g * (out * np.log(np.where(a == 0, 1, a).astype(out.dtype)))  # 0**b is flat in b
-
-
-power = elementwise(np.power, power_base, power_exponent, forward=operator.pow)
-
-# Exponentials and trigonometry
+# Exponentials and logarithms
 
 exp = elementwise(np.exp, lambda g, out, x: g * out)
+exp2 = elementwise(np.exp2, lambda g, out, x: g * out * LN2)
+expm1 = elementwise(np.expm1, lambda g, out, x: g * np.exp(x))  # out + 1 has no digits left for x << 0
 log = elementwise(np.log, lambda g, out, x: g / x)
+log2 = elementwise(np.log2, lambda g, out, x: g / x / LN2)
+log10 = elementwise(np.log10, lambda g, out, x: g / x / LN10)
 log1p = elementwise(np.log1p, lambda g, out, x: g / (1 + x))
-sin = elementwise(np.sin, lambda g, out, x: g * np.cos(x))
-cos = elementwise(np.cos, lambda g, out, x: -g * np.sin(x))
-tanh = elementwise(np.tanh, lambda g, out, x: g * (1 - out * out))
 
 
 def logistic(x: Array) -> Array:
@@ -79,60 +71,38 @@ def logistic(x: Array) -> Array:
 sigmoid = Op("sigmoid", logistic, lambda g, out, x: g * (out * (1 - out)), elementwise=True)
 FUNCTIONS["sigmoid"] = sigmoid.apply
 
-# Kinks and choices
+# Trigonometry. No rule forms x**2, which overflows near 1 / x and cancels near 1.
 
-absolute = elementwise(np.absolute, lambda g, out, x: g * np.sign(value_of(x)))
-
-
-def share(wins: Array, a: Array, b: Array, g: Array) -> Array:
-    """`g` where this operand wins, and half of it at a tie."""
-    tie = value_of(a) == value_of(b)
-    return g * np.where(tie, 0.5, wins).astype(g.dtype) if np.any(tie) else g * wins
-
-
-maximum = elementwise(
-    np.maximum,
-    lambda g, out, a, b: share(~(a < b), a, b, g),
-    lambda g, out, a, b: share(~(b < a), a, b, g),
-    selects=True,
-)
-minimum = elementwise(
-    np.minimum,
-    lambda g, out, a, b: share(~(a > b), a, b, g),
-    lambda g, out, a, b: share(~(b > a), a, b, g),
-    selects=True,
-)
-select = Op(
-    "where",
-    np.where,
-    None,
-    lambda g, out, condition, a, b: np.where(condition, g, 0),
-    lambda g, out, condition, a, b: np.where(condition, 0, g),
-    elementwise=True,
-    selects=True,
-)
+sin = elementwise(np.sin, lambda g, out, x: g * np.cos(x))
+cos = elementwise(np.cos, lambda g, out, x: -g * np.sin(x))
+tan = elementwise(np.tan, lambda g, out, x: g * (1 + out * out))
+sinh = elementwise(np.sinh, lambda g, out, x: g * np.cosh(x))
+cosh = elementwise(np.cosh, lambda g, out, x: g * np.sinh(x))
+tanh = elementwise(np.tanh, lambda g, out, x: g * (1 - out * out))
+arcsin = elementwise(np.arcsin, lambda g, out, x: g / np.sqrt((1 - x) * (1 + x)))
+arccos = elementwise(np.arccos, lambda g, out, x: -g / np.sqrt((1 - x) * (1 + x)))
+arcsinh = elementwise(np.arcsinh, lambda g, out, x: g / np.hypot(1, x))
+arccosh = elementwise(np.arccosh, lambda g, out, x: g / (np.sqrt(x - 1) * np.sqrt(x + 1)))
+arctanh = elementwise(np.arctanh, lambda g, out, x: g / ((1 - x) * (1 + x)))
 
 
-@implements(np.where)
-def where(condition: Array, *choices: Array) -> Any:
-    condition = np.asarray(value_of(condition), bool)
-    if not choices:
-        return np.nonzero(condition)
-    return select(condition, *choices)
+def turn(g: Array, a: Array, b: Array) -> Array:
+    """`g * b / (a**2 + b**2)`."""
+    radius = as_divisor(np.hypot(a, b))
+    return g / radius * (b / radius)
 
 
-cast = Op(
-    "astype",
-    lambda x, dtype: x.astype(dtype),
-    lambda g, out, x, dtype: g.astype(x.dtype),
-    elementwise=True,
-)
+arctan = elementwise(np.arctan, lambda g, out, x: turn(g, x, 1))
+arctan2 = elementwise(np.arctan2, lambda g, out, a, b: turn(g, a, b), lambda g, out, a, b: -turn(g, b, a))
+deg2rad = elementwise(np.deg2rad, lambda g, out, x: np.deg2rad(g))
+rad2deg = elementwise(np.rad2deg, lambda g, out, x: np.rad2deg(g))
+FUNCTIONS.update({np.radians: deg2rad.apply, np.degrees: rad2deg.apply})
 
 
-@implements(np.astype)
-def astype(x: Tensor, dtype: Any, *, copy: bool = True) -> Any:
-    if not copy and x.dtype == dtype:
-        return x
-    if np.dtype(dtype).kind != "f":  # a step function, or an error
-        return wrap(real_array(value_of(x), dtype, copy=True))
-    return cast(as_tensor(x), dtype=np.dtype(dtype))
+@implements(np.sinc)
+def sinc(x: Array) -> Any:
+    y = floating(x) * math.pi
+    near = abs(value_of(y)) < 1  # where the derivatives of sin(y) / y cancel, and the series is exact
+    small, large = np.where(near, y, 0), np.where(near, 1, y)
+    series = np.array([(-1) ** k / math.factorial(2 * k + 1) for k in range(10, -1, -1)], y.dtype)
+    return np.where(near, np.polyval(series, small * small), np.sin(large) / large)

@@ -5,9 +5,11 @@ from types import EllipsisType, NoneType
 from typing import Any
 
 import numpy as np
+from numpy.lib.array_utils import normalize_axis_index
 
-from ..engine import Array, Fused, Op, Tensor, implements, value_of, writes
+from ..engine import Array, Fused, Op, Tensor, as_tensor, implements, value_of, writes
 from ..engine.totals import Patch
+from .arguments import at_axis
 
 BASIC = frozenset({int, slice, EllipsisType, NoneType})
 
@@ -109,3 +111,75 @@ def add_at(target: Array, index: Any, values: Array) -> None:
         add_in_place(target, frozen_index(index), np.asarray(values))
     else:
         add_in_place(target, index, values)
+
+
+@implements((np.subtract, "at"))
+def subtract_at(target: Array, index: Any, values: Array) -> None:
+    add_at(target, index, -as_tensor(values))
+
+
+def gather(a: Array, positions: Array, axis: int | None) -> Any:
+    """A copy of the entries at `positions` along `axis`, or in the flattened array if that is None."""
+    a = as_tensor(a)
+    if axis is None:
+        return a.ravel()[np.asarray(positions)]
+    return a[at_axis(normalize_axis_index(axis, a.ndim), np.asarray(positions))]
+
+
+def positions_along(a: Array, axis: int | None) -> Array:
+    """0, 1, 2... along `axis`. What NumPy's function does to these, `gather` then does to the tensor."""
+    return np.arange(a.size if axis is None else a.shape[normalize_axis_index(axis, a.ndim)])
+
+
+@implements(np.take)
+def take(a: Array, indices: Any, axis: int | None = None, *, mode: str = "raise") -> Any:
+    indices = frozen_index(np.asarray(indices))
+    if mode != "raise" or indices.dtype == bool:
+        indices = np.take(positions_along(a, axis), indices, mode=mode)  # type: ignore[call-overload]
+    return gather(a, indices, axis)
+
+
+def index_along(arr: Array, indices: Array, axis: int) -> tuple[Array, ...]:
+    indices = np.asarray(value_of(indices))
+    if indices.dtype.kind not in "iu":
+        raise IndexError(f"indices must be integers, not {indices.dtype}")
+    if indices.ndim != arr.ndim:
+        raise ValueError(f"indices of shape {indices.shape} need as many axes as the array, {arr.shape}")
+    index = list(np.indices(arr.shape, sparse=True))
+    index[normalize_axis_index(axis, arr.ndim)] = indices
+    return tuple(index)
+
+
+@implements(np.take_along_axis)
+def take_along_axis(arr: Array, indices: Array, axis: int | None = -1) -> Any:
+    if axis is None:
+        arr, axis = arr.ravel(), 0
+    return arr[index_along(arr, indices, axis)]
+
+
+@implements(np.put_along_axis)
+def put_along_axis(arr: Array, indices: Array, values: Array, axis: int | None) -> None:
+    if axis is None:
+        arr[np.unravel_index(positions_along(arr, None)[np.asarray(indices)], arr.shape)] = values
+    else:
+        arr[index_along(arr, indices, axis)] = values
+
+
+@implements(np.compress)
+def compress(condition: Any, a: Array, axis: int | None = None) -> Any:
+    return gather(a, np.compress(value_of(condition), positions_along(as_tensor(a), axis)), axis)
+
+
+@implements(np.copyto)
+def copyto(dst: Array, src: Array, *, where: Any = True) -> None:
+    dst[...] = src if where is True else np.where(where, src, dst)
+
+
+@implements(np.bincount)
+def bincount(x: Array, weights: Array = None, minlength: int = 0) -> Any:
+    counts = np.bincount(value_of(x), minlength=minlength)
+    if weights is None:
+        return counts
+    if as_tensor(weights).shape != np.shape(x):
+        raise ValueError(f"bincount needs one weight for each of its {len(x)} entries")
+    return added_at(np.zeros(len(counts)), as_tensor(weights), index=frozen_index(x))

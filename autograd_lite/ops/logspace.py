@@ -1,12 +1,13 @@
-"""softmax and its relatives. A row that is all -inf holds no probability, and has no gradient."""
+"""Sums of exponentials. A row that is all -inf holds no probability, and has no gradient."""
 
 from typing import Any
 
 import numpy as np
 
-from ..engine import Array, Op, as_tensor, value_of
+from ..engine import FUNCTIONS, Array, Op, as_tensor, value_of
 from ..engine.operands import holds_tensor, real_array
-from .reductions import Axes, axes_of, with_axes
+from .elementwise import LN2, elementwise, sigmoid
+from .reductions import Axes, along_first_axis, axes_of, with_axes, without_axes
 
 
 def exponentials(x: Array, axis: Axes) -> tuple[Array, Array, Array]:
@@ -43,8 +44,7 @@ def log_softmax_forward(x: Array, axis: Axes) -> Array:
 
 def logsumexp_forward(x: Array, axis: Axes, keepdims: bool) -> Array:
     peak, _, total = exponentials(x, axis)
-    out = peak + np.log(total)
-    return out if keepdims else out.squeeze(axis)[()]
+    return without_axes(peak + np.log(total), axis, keepdims)
 
 
 def softmax_rule(g: Array, out: Array, x: Array, axis: Axes) -> Array:
@@ -87,3 +87,24 @@ def log_softmax(x: Any, axis: Any = -1) -> Any:
 def logsumexp(x: Any, axis: Any = None, keepdims: bool = False) -> Any:
     """`log(sum(exp(x)))` over `axis`, without overflow."""
     return along(log_total, x, axis, keepdims=bool(keepdims))
+
+
+def lead(a: Array, b: Array, out: Array) -> Array:
+    """`a - b`, with the conventions of `below` where both are the same infinity."""
+    gap, out = a - b, value_of(out)
+    if np.isfinite(out).all():
+        return gap
+    return np.where((a == b) & np.isinf(out), np.minimum(out, 0), gap)
+
+
+logaddexp = elementwise(
+    np.logaddexp,
+    lambda g, out, a, b: g * sigmoid(lead(a, b, out)),
+    lambda g, out, a, b: g * sigmoid(lead(b, a, out)),
+)
+logaddexp2 = elementwise(
+    np.logaddexp2,
+    lambda g, out, a, b: g * sigmoid(lead(a, b, out) * LN2),
+    lambda g, out, a, b: g * sigmoid(lead(b, a, out) * LN2),
+)
+FUNCTIONS[np.logaddexp, "reduce"] = along_first_axis(logsumexp)

@@ -8,7 +8,8 @@ import numpy as np
 from ..engine import FUNCTIONS, Tensor
 
 UFUNCS = """equal not_equal less less_equal greater greater_equal isnan isinf isfinite signbit logical_and
-    logical_or logical_not logical_xor bitwise_and bitwise_or bitwise_xor invert left_shift right_shift"""
+    logical_or logical_not logical_xor bitwise_and bitwise_or bitwise_xor invert left_shift right_shift
+    gcd lcm bitwise_count"""
 OTHERS = """all any allclose isclose array_equal array_equiv argmax argmin nanargmax nanargmin argsort
     argpartition lexsort argwhere nonzero flatnonzero count_nonzero searchsorted digitize isin isposinf
     isneginf isreal iscomplex isrealobj iscomplexobj shape ndim size result_type can_cast shares_memory
@@ -31,6 +32,8 @@ def on_values(function: Callable[..., Any]) -> Callable[..., Any]:
 
 PLAIN = [getattr(np, name) for name in f"{UFUNCS} {OTHERS}".split()] + [np.linalg.matrix_rank]
 FUNCTIONS.update({function: on_values(function) for function in PLAIN})
+for ufunc in (np.logical_and, np.logical_or, np.logical_xor):
+    FUNCTIONS[ufunc, "reduce"] = on_values(ufunc.reduce)
 # Python's operator answers `t == None` and `t == "text"`, where the ufunc has no loop.
 FUNCTIONS[np.equal] = on_values(lambda a, b: a == b)
 FUNCTIONS[np.not_equal] = on_values(lambda a, b: a != b)

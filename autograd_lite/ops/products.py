@@ -1,10 +1,17 @@
-"""Matrix products."""
+"""Products of vectors, matrices and tensors."""
 
 import math
+import operator
+from itertools import chain, pairwise
+from typing import Any
 
 import numpy as np
+from numpy.lib.array_utils import normalize_axis_tuple
 
-from ..engine import FUNCTIONS, Array, Op
+from ..engine import FUNCTIONS, Array, Op, as_tensor, implements
+from ..engine.dispatch import deliver
+from .arguments import integers, tensors
+from .einsum import contract, einsum
 
 
 def rows(x: Array) -> Array:
@@ -41,4 +48,108 @@ def matmul_right(g: Array, out: Array, a: Array, b: Array) -> Array:
 
 
 matmul = Op("matmul", product, matmul_left, matmul_right, broadcasts=True)
-FUNCTIONS[np.matmul] = matmul.apply
+FUNCTIONS[np.matmul] = FUNCTIONS[np.linalg.matmul] = matmul.apply
+
+
+@implements(np.dot)
+def dot(a: Array, b: Array, out: Any = None) -> Any:
+    a, b = tensors(a, b)
+    if not a.ndim or not b.ndim:
+        return deliver(a * b, out)
+    return deliver(matmul.apply(a, b) if b.ndim < 3 else tensordot(a, b, (-1, -2)), out)
+
+
+@implements(np.vdot)
+def vdot(a: Array, b: Array) -> Any:
+    return matmul(*map(np.ravel, tensors(a, b)))
+
+
+@implements(np.inner)
+def inner(a: Array, b: Array) -> Any:
+    a, b = tensors(a, b)
+    return tensordot(a, b, (-1, -1)) if a.ndim and b.ndim else a * b
+
+
+@implements(np.outer, np.linalg.outer)
+def outer(a: Array, b: Array) -> Any:
+    a, b = tensors(a, b)
+    return matmul(a.reshape(a.size, 1), b.reshape(1, b.size))
+
+
+@implements(np.tensordot, np.linalg.tensordot)
+def tensordot(a: Array, b: Array, axes: Any = 2) -> Any:
+    a, b = tensors(a, b)
+    of_a, of_b = (
+        (range(-axes, 0), range(axes)) if isinstance(axes, (int, np.integer)) else map(integers, axes)
+    )
+    of_a, of_b = normalize_axis_tuple(of_a, a.ndim), normalize_axis_tuple(of_b, b.ndim)
+    if [a.shape[i] for i in of_a] != [b.shape[i] for i in of_b]:
+        raise ValueError(f"cannot sum axes {of_a} of shape {a.shape} against axes {of_b} of shape {b.shape}")
+    left = tuple(range(a.ndim))
+    right = tuple(of_a[of_b.index(i)] if i in of_b else a.ndim + i for i in range(b.ndim))
+    return contract(a, b, left=left, right=right, result=tuple(i for i in left + right if i not in of_a))
+
+
+@implements(np.vecdot, np.linalg.vecdot)
+def vecdot(x1: Array, x2: Array, *, axis: int = -1) -> Any:
+    x1, x2 = (np.moveaxis(x, axis, -1) for x in tensors(x1, x2))
+    return matmul(x1[..., None, :], x2[..., None])[..., 0, 0][()]
+
+
+@implements(np.linalg.multi_dot)
+def multi_dot(arrays: Any) -> Any:
+    arrays = tensors(*arrays)
+    last = len(arrays)
+    if last == 2:
+        return dot(*arrays)
+    labels = [[i, i + 1] for i in range(last)]
+    labels[0], labels[-1] = labels[0][-arrays[0].ndim :], labels[-1][: arrays[-1].ndim]
+    if last < 2 or any(a.shape[-1:] != b.shape[:1] for a, b in pairwise(arrays)):
+        raise ValueError(f"multi_dot cannot multiply a chain of shapes {[a.shape for a in arrays]}")
+    return einsum(*chain(*zip(arrays, labels)), labels[0][:-1] + labels[-1][1:])
+
+
+@implements(np.linalg.matrix_power)
+def matrix_power(a: Array, n: int) -> Any:
+    if a.ndim < 2 or a.shape[-1] != a.shape[-2]:
+        raise np.linalg.LinAlgError(f"matrix_power needs square matrices, not shape {a.shape}")
+    if operator.index(n) == 0:
+        return as_tensor(np.broadcast_to(np.eye(a.shape[-1], dtype=a.dtype), a.shape))
+    result = a = np.linalg.inv(a) if n < 0 else a
+    for bit in f"{abs(int(n)):b}"[1:]:
+        result = result @ result @ a if bit == "1" else result @ result
+    return result
+
+
+@implements(np.kron)
+def kron(a: Array, b: Array) -> Any:
+    a, b = tensors(a, b)
+    ndim = max(a.ndim, b.ndim)
+    pairs = list(zip(*((1,) * (ndim - x.ndim) + x.shape for x in (a, b))))
+    a, b = a.reshape([k for m, _ in pairs for k in (m, 1)]), b.reshape([k for _, n in pairs for k in (1, n)])
+    return (a * b).reshape([m * n for m, n in pairs])
+
+
+@implements(np.cross, np.linalg.cross)
+def cross(
+    a: Array, b: Array, axisa: int = -1, axisb: int = -1, axisc: int = -1, axis: int | None = None
+) -> Any:
+    if axis is not None:
+        axisa = axisb = axisc = axis
+    a, b = np.moveaxis(as_tensor(a), axisa, -1), np.moveaxis(as_tensor(b), axisb, -1)
+    if not {a.shape[-1], b.shape[-1]} <= {2, 3}:
+        raise ValueError(f"cross needs vectors of length 2 or 3, not {a.shape[-1]} and {b.shape[-1]}")
+    if a.shape[-1] == b.shape[-1] == 2:
+        return a[..., 0] * b[..., 1] - a[..., 1] * b[..., 0]
+    a, b = (x if x.shape[-1] == 3 else np.pad(x, [(0, 0)] * (x.ndim - 1) + [(0, 1)]) for x in (a, b))
+    ahead, behind = [1, 2, 0], [2, 0, 1]
+    return np.moveaxis(a[..., ahead] * b[..., behind] - a[..., behind] * b[..., ahead], -1, axisc)
+
+
+# These came with NumPy 2.2.
+for name, function in {
+    "matvec": lambda a, x: matmul(a, as_tensor(x)[..., None])[..., 0],
+    "vecmat": lambda x, a: matmul(as_tensor(x)[..., None, :], a)[..., 0, :],
+}.items():
+    if hasattr(np, name):
+        FUNCTIONS[getattr(np, name)] = function

@@ -1,12 +1,15 @@
 """Ops that reduce over axes."""
 
 import math
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
 from numpy.lib.array_utils import normalize_axis_tuple
 
-from ..engine import Array, Op, as_tensor, implements, value_of
+from ..engine import FUNCTIONS, Array, Op, as_tensor, implements, value_of
+from ..engine.dispatch import deliver
+from .arguments import floating
 
 Axes = tuple[int, ...] | None
 
@@ -29,7 +32,26 @@ def with_axes(reduced: Array, x: Array, axis: Axes) -> Array:
     """Put back the reduced axes with length 1, so that `reduced` broadcasts against `x`."""
     if axis is None or reduced.ndim == x.ndim:
         return reduced
-    return reduced.reshape([1 if i in axis else length for i, length in enumerate(x.shape)])
+    return reduced.reshape(kept_shape(x, axis))
+
+
+def without_axes(reduced: Array, axis: Axes, keepdims: bool) -> Array:
+    """Finish a reduction that was computed with `keepdims=True`."""
+    if keepdims:
+        return reduced
+    return reduced[tuple(0 if axis is None or i in axis else slice(None) for i in range(reduced.ndim))]
+
+
+def merged(x: Array, axis: Axes) -> Array:
+    """`x` with the axes to reduce merged into one, which comes last."""
+    kept = [] if axis is None else [i for i in range(x.ndim) if i not in axis]
+    moved = x.transpose(kept + [i for i in range(x.ndim) if i not in kept])
+    return moved.reshape(*moved.shape[: len(kept)], count(x, axis))
+
+
+def kept_shape(x: Array, axis: Axes) -> tuple[int, ...]:
+    """The shape of a reduction with `keepdims=True`."""
+    return tuple(1 if axis is None or i in axis else length for i, length in enumerate(x.shape))
 
 
 def filled_like(x: Array, like: Array) -> Array:
@@ -51,42 +73,146 @@ def mean_rule(g: Array, out: Array, x: Array, axis: Axes, keepdims: bool) -> Arr
 
 def extreme_rule(g: Array, out: Array, x: Array, axis: Axes, keepdims: bool) -> Array:
     """Entries that tie for the extreme share its gradient."""
-    x, out = value_of(x), value_of(out)
-    chosen = x == with_axes(out, x, axis)
+    x, out = value_of(x), with_axes(value_of(out), x, axis)
+    chosen = x == out
     if np.isnan(out).any():
-        chosen = chosen | np.isnan(x)
+        chosen = chosen | (np.isnan(x) & np.isnan(out))
     g = with_axes(g, x, axis)
     if np.count_nonzero(chosen) > out.size:
         g = g / chosen.sum(axis=axis, keepdims=True).astype(x.dtype)
     return g * chosen
 
 
+def products_of_others(x: Array) -> Array:
+    """For each entry, the product of the rest of its row. Nothing is divided, so zeros are no trouble."""
+    if x.shape[-1] < 2:
+        return np.ones_like(value_of(x))
+    one = np.ones((*x.shape[:-1], 1), x.dtype)
+    before = np.cumprod(np.concatenate([one, x[..., :-1]], -1), -1)
+    after = np.cumprod(np.concatenate([one, x[..., :0:-1]], -1), -1)
+    return before * after[..., ::-1]
+
+
+def prod_rule(g: Array, out: Array, x: Array, axis: Axes, keepdims: bool) -> Array:
+    order = sorted(range(x.ndim), key=lambda i: axis is None or i in axis)  # how `merged` lays them out
+    others = products_of_others(merged(x, axis)).reshape([x.shape[i] for i in order])
+    return with_axes(g, x, axis) * others.transpose(sorted(range(x.ndim), key=order.__getitem__))
+
+
 total = Op("sum", np.add.reduce, sum_rule, selects=True)
 average = Op("mean", np.mean, mean_rule, selects=True)
+multiplied = Op("prod", np.multiply.reduce, prod_rule)
 largest = Op("max", np.maximum.reduce, extreme_rule, selects=True)
 smallest = Op("min", np.minimum.reduce, extreme_rule, selects=True)
+largest_number = Op("nanmax", np.fmax.reduce, extreme_rule, selects=True)
+smallest_number = Op("nanmin", np.fmin.reduce, extreme_rule, selects=True)
 
 
-def reduce(op: Op, a: Array, axis: Any, keepdims: bool, dtype: Any = None) -> Any:
-    a = as_tensor(a, dtype)
-    return op(a, axis=axes_of(a, axis), keepdims=bool(keepdims))
+def masked(a: Array, where: Any, fill: Any) -> Array:
+    """`a` with `fill` at the entries that the keyword `where` leaves out."""
+    return a if where is True else np.where(np.broadcast_to(value_of(where), a.shape), a, fill)
 
 
-@implements(np.sum)
-def sum_(a: Array, axis: Any = None, dtype: Any = None, *, keepdims: bool = False) -> Any:
-    return reduce(total, a, axis, keepdims, dtype)
+def accumulation(op: Op, ufunc: np.ufunc) -> Callable[..., Any]:
+    """np.sum or np.prod."""
+
+    def function(
+        a: Array,
+        axis: Any = None,
+        dtype: Any = None,
+        out: Any = None,
+        keepdims: bool = False,
+        initial: Any = None,
+        where: Any = True,
+    ) -> Any:
+        a = masked(as_tensor(a, dtype), where, ufunc.identity)
+        result = op(a, axis=axes_of(a, axis), keepdims=bool(keepdims))
+        if initial is not None:
+            result = ufunc(result, as_tensor(initial, result.dtype))
+        return deliver(as_tensor(result, dtype), out)
+
+    return function
+
+
+def extreme(op: Op, ufunc: np.ufunc) -> Callable[..., Any]:
+    """np.max or one of its kind."""
+
+    def function(
+        a: Array,
+        axis: Any = None,
+        out: Any = None,
+        keepdims: bool = False,
+        initial: Any = None,
+        where: Any = True,
+    ) -> Any:
+        a = as_tensor(a)
+        settings = {"axis": axes_of(a, axis), "keepdims": bool(keepdims)}
+        if initial is None:
+            if where is not True:
+                raise ValueError(f"{op.name} with where= needs initial= too, for rows with nothing selected")
+            return deliver(op(a, **settings), out)
+        initial = as_tensor(initial, a.dtype)
+        if not a.size:
+            return deliver(as_tensor(total(a, **settings) + initial, a.dtype), out)
+        return deliver(ufunc(op(masked(a, where, initial), **settings), initial), out)
+
+    return function
+
+
+def along_first_axis(function: Callable[..., Any]) -> Callable[..., Any]:
+    """`function` as a ufunc's `reduce` or `accumulate`, whose default axis is 0."""
+
+    def method(array: Array, axis: Any = 0, dtype: Any = None, **options: Any) -> Any:
+        return as_tensor(function(as_tensor(array, dtype), axis, **options), dtype)
+
+    return method
+
+
+sum_ = implements(np.sum)(accumulation(total, np.add))
+prod = implements(np.prod)(accumulation(multiplied, np.multiply))
+max_ = implements(np.max, np.amax)(extreme(largest, np.maximum))
+min_ = implements(np.min, np.amin)(extreme(smallest, np.minimum))
+nanmax = implements(np.nanmax)(extreme(largest_number, np.fmax))
+nanmin = implements(np.nanmin)(extreme(smallest_number, np.fmin))
+REDUCES = {
+    np.add: sum_,
+    np.multiply: prod,
+    np.maximum: max_,
+    np.minimum: min_,
+    np.fmax: nanmax,
+    np.fmin: nanmin,
+}
+FUNCTIONS.update({(ufunc, "reduce"): along_first_axis(function) for ufunc, function in REDUCES.items()})
+
+
+def count_where(a: Array, axis: Axes, where: Any) -> Array:
+    """How many entries `where` lets into each result, in the shape that `keepdims=True` gives."""
+    if where is True:
+        return count(a, axis)
+    return np.broadcast_to(value_of(where), a.shape).sum(axis, keepdims=True).astype(a.dtype)
 
 
 @implements(np.mean)
-def mean(a: Array, axis: Any = None, dtype: Any = None, *, keepdims: bool = False) -> Any:
-    return reduce(average, a, axis, keepdims, dtype)
+def mean(
+    a: Array,
+    axis: Any = None,
+    dtype: Any = None,
+    out: Any = None,
+    keepdims: bool = False,
+    *,
+    where: Any = True,
+) -> Any:
+    a = as_tensor(a, dtype)
+    axes = axes_of(a, axis)
+    if where is True:
+        result = average(a, axis=axes, keepdims=bool(keepdims))
+    else:
+        a = floating(a)
+        result = sum_(a, axes, keepdims=True, where=where) / count_where(a, axes, where)
+        result = without_axes(result, axes, keepdims)
+    return deliver(as_tensor(result, dtype), out)
 
 
-@implements(np.max, np.amax)
-def max_(a: Array, axis: Any = None, *, keepdims: bool = False) -> Any:
-    return reduce(largest, a, axis, keepdims)
-
-
-@implements(np.min, np.amin)
-def min_(a: Array, axis: Any = None, *, keepdims: bool = False) -> Any:
-    return reduce(smallest, a, axis, keepdims)
+@implements(np.ptp)
+def ptp(a: Array, axis: Any = None, out: Any = None, keepdims: bool = False) -> Any:
+    return deliver(max_(a, axis, keepdims=keepdims) - min_(a, axis, keepdims=keepdims), out)

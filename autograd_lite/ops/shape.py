@@ -1,15 +1,14 @@
-"""Ops that rearrange entries. Each rule moves the gradient back the way the entries came."""
+"""Ops that give the same entries another shape, as views where NumPy's are. Rules move the gradient back."""
 
-import operator
-from collections.abc import Sequence
-from itertools import accumulate
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
-from numpy.lib.array_utils import normalize_axis_index
+from numpy.lib.array_utils import normalize_axis_index, normalize_axis_tuple
 
-from ..engine import Array, Fused, Op, as_tensor, implements, value_of, wrap
+from ..engine import FUNCTIONS, Array, Op, as_tensor, implements, value_of
 from ..engine.writes import view
+from .arguments import integers
 
 reshaped = Op(
     "reshape", lambda x, shape: x.reshape(shape), lambda g, out, x, shape: g.reshape(x.shape), selects=True
@@ -24,14 +23,9 @@ broadcast = Op("broadcast_to", np.broadcast_to, lambda g, out, x, shape: g, broa
 copied = Op("copy", lambda x, order: x.copy(order), lambda g, out, x, order: g, selects=True)
 
 
-def integers(items: Any) -> tuple[int, ...]:
-    """A shape or a list of axes, as a tuple that its owner cannot change."""
-    many = isinstance(items, (tuple, list)) or np.ndim(items)
-    return tuple(map(operator.index, items if many else [items]))
-
-
 @implements(np.reshape)
-def reshape(a: Array, shape: Any, order: str = "C") -> Any:
+def reshape(a: Array, shape: Any = None, order: str = "C", *, newshape: Any = None) -> Any:
+    shape = newshape if shape is None else shape  # its name in NumPy 2.0
     if order == "F":
         return reshape(a.T, integers(shape)[::-1]).T
     if order != "C":
@@ -79,46 +73,54 @@ def copy(a: Array, order: str = "K") -> Any:
     return copied(a, order=order)
 
 
-def concatenate_rule(g: Array, saved: None, wanted: Sequence[Any], *parts: Array, axis: int) -> list[Array]:
-    before = (slice(None),) * (axis % g.ndim)
-    ends = accumulate(part.shape[axis] for part in parts)
-    return [
-        g[(*before, slice(end - part.shape[axis], end))] if want else None
-        for want, part, end in zip(wanted, parts, ends)
-    ]
+@implements(np.moveaxis)
+def moveaxis(a: Array, source: Any, destination: Any) -> Any:
+    source, destination = normalize_axis_tuple(source, a.ndim), normalize_axis_tuple(destination, a.ndim)
+    if len(source) != len(destination):
+        raise ValueError(f"moveaxis needs a destination for each source, not {destination} for {source}")
+    moved, others = dict(zip(destination, source)), (i for i in range(a.ndim) if i not in source)
+    return transpose(a, [moved[i] if i in moved else next(others) for i in range(a.ndim)])
 
 
-def stack_rule(g: Array, saved: None, wanted: Sequence[Any], *parts: Array, axis: int) -> list[Array]:
-    before = (slice(None),) * (axis % g.ndim)
-    return [g[(*before, i)] if want else None for i, want in enumerate(wanted)]
+@implements(np.matrix_transpose, np.linalg.matrix_transpose)
+def matrix_transpose(x: Array) -> Any:
+    return swapaxes(x, -1, -2)
 
 
-def stack_forward(*parts: Array, axis: int) -> tuple[Array, None]:
-    if all(getattr(part, "shape", ()) == () for part in parts) and axis in (0, -1):
-        # np.stack would let a Python number widen float32, and is slow on scalars.
-        return np.array(parts, np.result_type(*parts)), None
-    return np.stack(parts, axis), None
+def at_least(numpy_function: Any) -> Callable[..., Any]:
+    def function(*arys: Array) -> Any:
+        results = []
+        for a in map(as_tensor, arys):
+            shape = numpy_function(value_of(a)).shape
+            results.append(a if shape == a.shape else reshape(a, shape))
+        return results[0] if len(results) == 1 else tuple(results)
+
+    return function
 
 
-concatenated = Fused(
-    "concatenate", lambda *parts, axis: (np.concatenate(parts, axis), None), concatenate_rule, selects=True
-)
-stacked = Fused("stack", stack_forward, stack_rule, selects=True)
+FUNCTIONS.update({function: at_least(function) for function in (np.atleast_1d, np.atleast_2d, np.atleast_3d)})
 
 
-@implements(np.concatenate)
-def concatenate(arrays: Any, axis: int | None = 0, *, dtype: Any = None) -> Any:
-    parts = [as_tensor(part, dtype) for part in arrays]
-    if axis is None:
-        return concatenated(*map(ravel, parts), axis=0)
-    return concatenated(*parts, axis=axis)
+@implements(np.broadcast_arrays)
+def broadcast_arrays(*args: Array) -> tuple[Array, ...]:
+    arrays = [as_tensor(a) for a in args]
+    shape = np.broadcast_shapes(*(a.shape for a in arrays))
+    return tuple(a if a.shape == shape else broadcast_to(a, shape) for a in arrays)
 
 
-@implements(np.stack)
-def stack(arrays: Any, axis: int = 0, *, dtype: Any = None) -> Any:
-    return as_tensor(stacked(*arrays, axis=axis), dtype)
+@implements(np.flip)
+def flip(m: Array, axis: Any = None) -> Any:
+    axes = range(m.ndim) if axis is None else normalize_axis_tuple(axis, m.ndim)
+    return m[tuple(slice(None, None, -1 if i in axes else 1) for i in range(m.ndim))]
 
 
-@implements(np.zeros_like)
-def zeros_like(a: Array, *args: Any, **kwargs: Any) -> Any:
-    return wrap(np.zeros_like(value_of(a), *args, **kwargs))
+FUNCTIONS[np.flipud] = lambda m: flip(m, 0)
+FUNCTIONS[np.fliplr] = lambda m: flip(m, 1)
+FUNCTIONS[np.real] = lambda val: val
+
+
+@implements(np.rot90)
+def rot90(m: Array, k: int = 1, axes: Any = (0, 1)) -> Any:
+    first, second = normalize_axis_tuple(axes, m.ndim)
+    m = flip(m, [(), second, (first, second), first][k % 4])
+    return swapaxes(m, first, second) if k % 2 else m

@@ -1,0 +1,38 @@
+"""Reading the arguments of NumPy's functions."""
+
+import operator
+from typing import Any
+
+import numpy as np
+
+from ..engine import Array, Tensor, as_tensor
+
+
+def integers(items: Any) -> tuple[int, ...]:
+    """A shape or a list of axes, as a tuple that its owner cannot change."""
+    many = isinstance(items, (tuple, list)) or np.ndim(items)
+    return tuple(map(operator.index, items if many else [items]))
+
+
+def tensors(*items: Any) -> list[Array]:
+    """Each item as a tensor. A plain scalar takes the floating dtype of the rest, so it widens nothing."""
+    converted = [as_tensor(item) for item in items]
+    scalars = [not t.ndim and t is not item for t, item in zip(converted, items)]
+    if any(scalars) and not all(scalars):
+        dtype = np.result_type(*{t.dtype for t, scalar in zip(converted, scalars) if not scalar})
+        if dtype.kind == "f":
+            return [as_tensor(t, dtype) if scalar else t for t, scalar in zip(converted, scalars)]
+    return converted
+
+
+def floating(item: Any) -> Array:
+    """`item` as a tensor, in float64 unless it is floating already."""
+    t: Tensor = as_tensor(item)
+    return t if t.dtype.kind == "f" else t.astype(np.float64)
+
+
+def at_axis(axis: int, index: Any) -> tuple[Any, ...]:
+    """The index that applies `index` to `axis`, which may be negative."""
+    if axis < 0:
+        return (..., index, *[slice(None)] * (-1 - axis))
+    return (*[slice(None)] * axis, index)

@@ -1,0 +1,59 @@
+"""Functions that make new tensors."""
+
+from typing import Any
+
+import numpy as np
+
+from ..engine import FUNCTIONS, Array, as_tensor, implements, value_of, wrap
+from .arguments import floating, tensors
+
+
+def constant(function: Any) -> Any:
+    return lambda a, *args, **options: wrap(function(value_of(a), *args, **options))
+
+
+FUNCTIONS.update({function: constant(function) for function in (np.zeros_like, np.ones_like, np.empty_like)})
+FUNCTIONS[np.imag] = FUNCTIONS[np.zeros_like]
+
+
+@implements(np.full_like)
+def full_like(a: Array, fill_value: Array, *args: Any, **options: Any) -> Any:
+    out = np.zeros_like(a, *args, **options)
+    out[...] = fill_value
+    return out
+
+
+@implements(np.linspace)
+def linspace(
+    start: Array,
+    stop: Array,
+    num: int = 50,
+    endpoint: bool = True,
+    retstep: bool = False,
+    dtype: Any = None,
+    axis: int = 0,
+) -> Any:
+    start, stop = map(floating, tensors(start, stop))
+    span = stop - start
+    fractions, step = np.linspace(0, 1, int(num), endpoint, retstep=True)
+    fractions = fractions.astype(span.dtype).reshape(-1, *[1] * span.ndim)
+    points = np.moveaxis(np.where(fractions == 1, stop, start + fractions * span), 0, axis)
+    if dtype is not None:
+        points = as_tensor(points if np.dtype(dtype).kind == "f" else np.floor(points), dtype)
+    return (points, span * step) if retstep else points
+
+
+@implements(np.meshgrid)
+def meshgrid(*xi: Array, copy: bool = True, sparse: bool = False, indexing: str = "xy") -> tuple[Array, ...]:
+    vectors = [as_tensor(x) for x in xi]
+    shapes = np.meshgrid(*map(value_of, vectors), copy=False, sparse=True, indexing=indexing)  # type: ignore[call-overload]
+    grids = [vector.reshape(like.shape) for vector, like in zip(vectors, shapes)]
+    return tuple(grid.copy() if copy else grid for grid in (grids if sparse else np.broadcast_arrays(*grids)))
+
+
+@implements(np.vander)
+def vander(x: Array, N: int | None = None, increasing: bool = False) -> Any:
+    if x.ndim != 1:
+        raise ValueError(f"vander takes a vector, not shape {x.shape}")
+    exponents = np.arange(len(x) if N is None else N)
+    return x[:, None] ** (exponents if increasing else exponents[::-1])

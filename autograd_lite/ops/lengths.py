@@ -1,0 +1,111 @@
+"""Absolute values and norms. None overflows before its result does, and each has gradient 0 at 0."""
+
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+from numpy.lib.array_utils import normalize_axis_tuple
+
+from ..engine import FUNCTIONS, Array, Op, implements, value_of, wrap
+from .arguments import floating
+from .elementwise import as_divisor, elementwise
+from .powers import SQUARES
+from .reductions import Axes, with_axes, without_axes
+
+absolute = elementwise(np.absolute, lambda g, out, x: g * np.sign(value_of(x)))
+FUNCTIONS[np.fabs] = lambda x: absolute.apply(floating(x))
+hypot = elementwise(
+    np.hypot,
+    lambda g, out, a, b: g * (a / as_divisor(out)),
+    lambda g, out, a, b: g * (b / as_divisor(out)),
+)
+
+
+def root_of_sum(terms: Callable[[Array], Array], x: Array, axis: Axes, p: float) -> Array:
+    """`sum(terms(x)) ** (1 / p)`, scaling `x` if its p-th powers leave the range of its dtype."""
+    info = np.finfo(x.dtype)
+    with np.errstate(over="ignore", under="ignore", divide="ignore"):
+        total = np.add.reduce(terms(x), axis, keepdims=True)
+        if not x.size or ((total > info.tiny / info.eps) & (total < np.inf)).all():
+            return total ** (1 / p)
+        scale = (np.max if p > 0 else np.min)(abs(x), axis, keepdims=True)
+        scale = np.ldexp(x.dtype.type(1), np.frexp(scale)[1] - 1)  # a power of 2 rounds nothing
+        return scale * np.add.reduce(terms(x / scale), axis, keepdims=True) ** (1 / p)
+
+
+def euclidean_rule(g: Array, out: Array, x: Array, axis: Axes, keepdims: bool, divisor: Array) -> Array:
+    return with_axes(g, x, axis) / divisor * (x / as_divisor(with_axes(out, x, axis)))
+
+
+def p_norm_rule(g: Array, out: Array, x: Array, axis: Axes, keepdims: bool, p: float) -> Array:
+    out = with_axes(out, x, axis)
+    sign = np.sign(value_of(x)) * (value_of(out) != 0)
+    ratio = np.where(sign == 0, 1, x * sign / as_divisor(out))
+    return with_axes(g, x, axis) * (sign * ratio ** (p - 1))
+
+
+# sqrt(sum(x**2) / divisor): the 2-norm, and the standard deviation of centred data.
+euclidean = Op(
+    "norm",
+    lambda x, axis, keepdims, divisor: without_axes(
+        root_of_sum(np.square, x, axis, 2) / divisor**0.5, axis, keepdims
+    ),
+    euclidean_rule,
+)
+p_norm = Op(
+    "p-norm",
+    lambda x, axis, keepdims, p: without_axes(root_of_sum(lambda x: abs(x) ** p, x, axis, p), axis, keepdims),
+    p_norm_rule,
+)
+SQUARES[absolute] = lambda x: x * x
+SQUARES[hypot] = lambda a, b: a * a + b * b
+SQUARES[euclidean] = lambda x, axis, keepdims, divisor: (x * x / divisor).sum(axis, keepdims=keepdims)
+
+
+@implements(np.linalg.vector_norm)
+def vector_norm(x: Array, *, axis: Any = None, keepdims: bool = False, ord: Any = 2) -> Any:
+    x = floating(x)
+    axes = None if axis is None else normalize_axis_tuple(axis, x.ndim)
+    keepdims = bool(keepdims)
+    if isinstance(ord, str):
+        raise ValueError(f"ord={ord!r} is a norm of matrices: give a vector norm a number")
+    if ord is None or ord == 2:
+        return euclidean(x, axis=axes, keepdims=keepdims, divisor=1)
+    if ord == 0:
+        return wrap((x != 0).sum(axes, x.dtype, keepdims=keepdims))
+    if ord == 1:
+        return abs(x).sum(axes, keepdims=keepdims)
+    if ord in (np.inf, -np.inf):
+        return extreme_of(abs(x), ord, axes, keepdims)
+    return p_norm(x, axis=axes, keepdims=keepdims, p=float(ord))
+
+
+def extreme_of(sizes: Array, ord: float, axis: Any, keepdims: bool) -> Any:
+    if ord < 0:
+        return sizes.min(axis, keepdims=keepdims)
+    return sizes.max(axis, keepdims=keepdims, initial=None if sizes.size else 0)
+
+
+@implements(np.linalg.matrix_norm)
+def matrix_norm(x: Array, *, keepdims: bool = False, ord: Any = "fro") -> Any:
+    return norm(x, ord, (-2, -1), keepdims)
+
+
+@implements(np.linalg.norm)
+def norm(x: Array, ord: Any = None, axis: Any = None, keepdims: bool = False) -> Any:
+    x = floating(x)
+    axes = tuple(range(x.ndim)) if axis is None else normalize_axis_tuple(axis, x.ndim)
+    if len(axes) == 1 or (axis is None and ord is None):
+        return vector_norm(x, axis=axis, keepdims=keepdims, ord=ord)
+    if len(axes) != 2:
+        raise ValueError(f"norm works on one axis or two, not {len(axes)}: pass axis=, or use vector_norm")
+    if ord in (None, "fro", "f"):
+        return vector_norm(x, axis=axes, keepdims=keepdims)
+    if ord in (1, -1, np.inf, -np.inf):
+        sums = abs(x).sum(axes[0] if abs(ord) == 1 else axes[1], keepdims=True)
+        return extreme_of(sums, ord, axes, keepdims)
+    if ord not in (2, -2, "nuc"):
+        raise ValueError(f"ord={ord!r} is not a norm of matrices: use 'fro', 'nuc', ±1, ±2 or ±inf")
+    values = abs(np.linalg.svdvals(np.moveaxis(x, axes, (-2, -1))))  # abs, for its gradient at 0
+    out = values.sum(-1) if ord == "nuc" else extreme_of(values, ord, -1, False)
+    return with_axes(out, x, axes) if keepdims else out

@@ -1,0 +1,98 @@
+"""Linear systems and inverses, for one matrix or a stack of them."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+from ..engine import Array, Fused, Op, as_tensor, implements, value_of, wrap
+from .arguments import floating
+from .triangles import mirrored
+
+
+def solve_forward(a: Array, b: Array) -> tuple[Array, Array]:
+    x = np.linalg.solve(a, b)
+    return x, x
+
+
+def solve_rule(g: Array, x: Array, wanted: Sequence[Any], a: Array, b: Array) -> tuple[Array, Array]:
+    of_b = np.linalg.solve(a.mT, g)
+    return -of_b @ x.mT if wanted[0] else None, of_b
+
+
+solved = Fused("solve", solve_forward, solve_rule, broadcasts=True)
+inverse = Op("inv", np.linalg.inv, lambda g, out, a: -(out.mT @ g) @ out.mT)
+
+
+@implements(np.linalg.solve)
+def solve(a: Array, b: Array) -> Any:
+    b = as_tensor(b)
+    return solved(a, b[:, None])[..., 0] if b.ndim == 1 else solved(a, b)
+
+
+@implements(np.linalg.inv)
+def inv(a: Array) -> Any:
+    return inverse(a)
+
+
+def pinv_rule(g: Array, out: Array, a: Array, rcond: Array) -> Array:
+    """The derivative among matrices of the same rank, which is the only one there is."""
+    if a.shape[-2] < a.shape[-1]:  # so that every square product below is of the shorter side
+        return pinv_rule(g.mT, out.mT, a.mT, rcond).mT
+    scale = abs(value_of(out)).max((-2, -1), keepdims=True, initial=np.finfo(out.dtype).tiny)
+    outside = (g.mT * scale) @ ((out / scale) @ out.mT)  # out @ out.T alone could overflow
+    overlap = out @ g.mT
+    return outside - a @ (out @ outside) + out.mT @ (overlap - overlap @ (out @ a) - overlap.mT)
+
+
+pseudoinverse = Op("pinv", np.linalg.pinv, pinv_rule)
+DEFAULT_RTOL: Any = object()
+
+
+@implements(np.linalg.pinv)
+def pinv(a: Array, rcond: Any = None, hermitian: bool = False, *, rtol: Any = DEFAULT_RTOL) -> Any:
+    a = floating(mirrored(a) if hermitian else a)
+    rounding = max(a.shape[-2:]) * np.finfo(a.dtype).eps
+    if rtol is not DEFAULT_RTOL:
+        if rcond is not None:
+            raise ValueError("rcond and rtol mean the same: pass only one of them")
+        rcond = rounding if rtol is None else rtol
+    rcond = np.array(1e-15 if rcond is None else rcond)
+    if a.size and (rcond > max(rounding, 1e-15)).any():
+        values = np.linalg.svdvals(value_of(a))
+        kept = values > rcond[..., None] * values[..., :1]
+        if (~kept & (values > rounding * values[..., :1])).any():  # the cut is no matter of rounding
+            rank = kept.sum(-1).max()
+            u, s, vh = np.linalg.svd(a, full_matrices=False)
+            s = np.where(kept, s, np.inf)[..., None, :rank]
+            return (vh[..., :rank, :].mT / s) @ u[..., :rank].mT
+    return pseudoinverse(a, rcond=rcond)
+
+
+@implements(np.linalg.lstsq)
+def lstsq(a: Array, b: Array, rcond: Any = None) -> tuple[Array, Array, Array, Array]:
+    a, b = floating(a), floating(b)
+    if a.ndim != 2 or b.ndim not in (1, 2) or len(a) != len(b):
+        raise np.linalg.LinAlgError(
+            f"lstsq needs shapes (m, n) and (m,) or (m, k), not {a.shape} and {b.shape}"
+        )
+    dtype = np.result_type(a, b)
+    eps = np.finfo(np.float64).eps  # NumPy solves in float64, whatever it is given
+    rcond = eps * max(a.shape) if rcond is None else rcond if 0 < rcond < 1 else eps / 2
+    a, b = as_tensor(a, np.float64), as_tensor(b, np.float64)
+    x, values = pinv(a, rcond) @ b, np.linalg.svdvals(a)
+    rank = np.int32(np.count_nonzero(values > rcond * value_of(values).max(initial=0)))
+    if rank == a.shape[1] < a.shape[0]:
+        residuals = np.square(b - a @ x).sum(0).reshape(-1)
+    else:
+        residuals = wrap(np.zeros(0))
+    return as_tensor(x, dtype), as_tensor(residuals, dtype), rank, as_tensor(values, dtype)
+
+
+@implements(np.linalg.cond)
+def cond(x: Array, p: Any = None) -> Any:
+    if p in (None, 2, -2):
+        values = np.linalg.svdvals(x)
+        largest, smallest = values.max(-1), values.min(-1)
+        return smallest / largest if p == -2 else largest / smallest
+    return np.linalg.norm(x, p, (-2, -1)) * np.linalg.norm(inv(x), p, (-2, -1))

@@ -1,0 +1,57 @@
+"""The QR decomposition."""
+
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from ..engine import Array, Op, implements, value_of
+from .factors import Shapes, guarded, pack, unpack
+from .triangles import mirrored
+
+
+def qr_shapes(a: Array, mode: str) -> Shapes:
+    m, n = a.shape[-2:]
+    k = m if mode == "complete" else min(m, n)
+    return [(m, k), (k, n)]
+
+
+def dependent(r: Array) -> Array:
+    """The columns of Q that are not determined: those from the first that the earlier ones span."""
+    k = min(r.shape[-2:])
+    rounding = 4 * np.finfo(r.dtype).eps * abs(r[..., :k]).sum(-2)
+    return np.logical_or.accumulate(abs(r.diagonal(0, -2, -1)) <= rounding, -1)
+
+
+def qr_rule(g: Array, out: Array, a: Array, mode: str) -> Array:
+    (of_q, of_r), (q, r) = unpack(g, qr_shapes(a, mode)), unpack(out, qr_shapes(a, mode))
+    k = min(a.shape[-2:])
+    of_q, q, of_r, r = of_q[..., :k], q[..., :k], np.triu(of_r[..., :k, :]), r[..., :k, :]
+    of_rest, of_r = of_r[..., k:], of_r[..., :k]
+    of_q = of_q + a[..., k:] @ of_rest.mT  # the columns past the k-th are only expressed in Q
+    r = np.where(dependent(value_of(r))[..., None], np.eye(k, dtype=a.dtype), r[..., :k])
+    turned = of_q + q @ mirrored(r @ of_r.mT - of_q.mT @ q)
+    return np.concatenate([np.linalg.solve(r, turned.mT).mT, q @ of_rest], -1)
+
+
+factored = Op("qr", lambda a, mode: pack(np.linalg.qr(a, mode), a), qr_rule)
+
+
+class QRResult(NamedTuple):
+    Q: Array
+    R: Array
+
+
+@implements(np.linalg.qr)
+def qr(a: Array, mode: str = "reduced") -> Any:
+    if mode not in ("reduced", "complete", "r"):
+        raise ValueError(f"qr has no mode {mode!r} for tensors: use 'reduced', 'complete' or 'r'")
+    form = "reduced" if mode == "r" else mode
+    q, r = unpack(factored(a, mode=form), qr_shapes(a, form))
+    loose = np.ones(r.shape[:-1], bool)
+    loose[..., : min(a.shape[-2:])] = short = dependent(value_of(r))
+    if short.any():
+        reason = "qr has no derivative from the first column that depends on earlier ones: use svd or pinv"
+        r = guarded(r, a, loose[..., None], reason, once=False)
+    else:
+        reason = "the columns that mode='complete' adds to Q are arbitrary, with no derivative: use 'reduced'"
+    return r if mode == "r" else QRResult(guarded(q, a, loose[..., None, :], reason, once=False), r)

@@ -1,0 +1,177 @@
+"""Eigenvalues and singular values, with their vectors.
+
+Where values repeat, their vectors are an arbitrary basis of a space. The rules hold that basis still,
+`guarded` refuses a loss that depends on it, and ties.py supplies the second derivatives of the values.
+"""
+
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from ..engine import Array, Op, Tensor, implements, value_of
+from .diagonals import on_diagonal
+from .factors import Shapes, guarded, pack, unpack
+from .ties import any_ties, displacement, splitting, tie_groups
+from .triangles import folded, mirrored
+
+
+def resolution(values: Array) -> Array:
+    """How close two computed values can be, and still differ by more than rounding."""
+    relative = max(8 * np.finfo(values.dtype).eps, 16 * values.shape[-1] * np.finfo(np.float64).eps)
+    return relative * abs(values).max(-1, keepdims=True, initial=0)
+
+
+def pairs(groups: Array) -> Array:
+    return groups[..., :, None] == groups[..., None, :]
+
+
+def repeats(values: Array) -> Array:
+    groups = tie_groups(values, resolution(values))
+    return np.bincount(groups.ravel())[groups] > 1
+
+
+def gaps(values: Array, groups: Array) -> Array:
+    """`values[j] - values[i]`, to divide by: infinite within a group."""
+    return np.where(pairs(groups), np.inf, values[..., None, :] - values[..., :, None])
+
+
+def curvature(g: Array, out: Array, groups: Array, alone: Array = False) -> Array:
+    """`splitting` for values that come first in `out`, as a row to scale the columns of a matrix by."""
+    rate = splitting(g, out, (..., slice(groups.shape[-1])), groups, alone)
+    return 0 if rate is None else rate[..., None, :]
+
+
+def describe(kind: str, values: Array, marked: Array) -> str:
+    value = np.where(abs(values) <= resolution(values), 0, values)[marked][0]
+    state = "is repeated" if repeats(values)[marked][0] else "leaves the rank short"
+    return (
+        f"the {kind} {value:g} {state}, so its vectors have no derivative: use only the values (up to "
+        "second derivatives) or the other vectors (first derivatives), or perturb the matrix"
+    )
+
+
+def eigh_shapes(a: Array) -> Shapes:
+    return [a.shape[-1:], a.shape[-2:]]
+
+
+def eigh_rule(g: Array, out: Array, a: Array) -> Array:
+    (of_w, of_v), (w, v) = unpack(g, eigh_shapes(a)), unpack(out, eigh_shapes(a))
+    values = value_of(w)
+    groups = tie_groups(values, resolution(values))
+    inner = on_diagonal(of_w) + (v.mT @ of_v) / gaps(w, groups)
+    if isinstance(out, Tensor) and any_ties(groups):
+        moved = mirrored(displacement(a, reason=describe("eigenvalue", values, repeats(values))))
+        within = pairs(groups) & ~np.eye(a.shape[-1], dtype=bool)
+        inner = inner + np.where(within, v.mT @ moved @ v, 0) * curvature(of_w, out, groups)
+    return folded(v @ inner @ v.mT)
+
+
+eigenpairs = Op("eigh", lambda a: pack(np.linalg.eigh(a), a), eigh_rule)
+
+
+class EighResult(NamedTuple):
+    eigenvalues: Array
+    eigenvectors: Array
+
+
+@implements(np.linalg.eigh)
+def eigh(a: Array, UPLO: str = "L") -> EighResult:
+    if UPLO.upper() not in ("L", "U"):
+        raise ValueError(f"UPLO names the triangle to read, 'L' or 'U', not {UPLO!r}")
+    if UPLO.upper() == "U":  # NumPy's signs depend on the triangle, so take them from NumPy
+        w, v = eigh(a.mT)
+        overlaps = (np.linalg.eigh(value_of(a), "U")[1] * value_of(v)).sum(-2, keepdims=True)
+        return EighResult(w, v * np.copysign(1, overlaps))
+    w, v = unpack(eigenpairs(a), eigh_shapes(a))
+    if (tied := repeats(value_of(w))).any():
+        v = guarded(v, a, tied[..., None, :], describe("eigenvalue", value_of(w), tied))
+    return EighResult(w, v)
+
+
+@implements(np.linalg.eigvalsh)
+def eigvalsh(a: Array, UPLO: str = "L") -> Any:
+    return (eigh(a.mT) if UPLO.upper() == "U" else eigh(a, UPLO))[0]
+
+
+def svd_shapes(a: Array, full: bool) -> Shapes:
+    m, n = a.shape[-2:]
+    k = min(m, n)
+    return [(k,), (m, m if full else k), (n if full else k, n)]
+
+
+def svd_forward(a: Array, full: bool, hermitian: bool) -> Array:
+    u, s, vh = np.linalg.svd(a, full, True, hermitian)
+    return pack([s, u, vh], a)
+
+
+def vectors_rule(g: Array, u: Array, s: Array, groups: Array, vanishes: Array) -> Array:
+    """What the left vectors give to the gradient of `a @ v`. Transposed, it serves the right ones."""
+    k = s.shape[-1]
+    of_rest, rest, g, u = g[..., k:], u[..., k:], g[..., :k], u[..., :k]
+    turns = u.mT @ g
+    twist = (turns - turns.mT) / 2
+    sums = np.where(vanishes[..., None] & vanishes[..., None, :], np.inf, s[..., None] + s[..., None, :])
+    grad = u @ (twist / gaps(s, groups) + twist / sums)  # the two factors of s[j]**2 - s[i]**2
+    if u.shape[-2] == k:
+        return grad
+    return grad + (g - u @ turns - rest @ (of_rest.mT @ u)) / np.where(vanishes, np.inf, s)[..., None, :]
+
+
+def svd_rule(g: Array, out: Array, a: Array, full: bool, hermitian: bool) -> Array:
+    (of_s, of_u, of_vh), (s, u, vh) = unpack(g, svd_shapes(a, full)), unpack(out, svd_shapes(a, full))
+    values = value_of(s)
+    groups, vanishes = tie_groups(values, resolution(values)), values <= resolution(values)
+    left = vectors_rule(of_u, u, s, groups, vanishes)
+    right = vectors_rule(of_vh.mT, vh.mT, s, groups, vanishes).mT
+    u, vh = u[..., : s.shape[-1]], vh[..., : s.shape[-1], :]
+    left = left + u * of_s[..., None, :]
+    if isinstance(out, Tensor) and (marked := repeats(values) | vanishes).any():
+        moved = displacement(a, reason=describe("singular value", values, marked))
+        rate, null = curvature(of_s, out, groups, vanishes), vanishes[..., None, :]
+        inner = u.mT @ moved @ vh.mT
+        within = pairs(groups) & ~np.eye(s.shape[-1], dtype=bool)
+        # Equal values split as the symmetric part of their block moves. Zeros grow with any part of it.
+        block = np.where(within, np.where(null, inner, (inner + inner.mT) / 2), 0)
+        left = left + (u @ block + (moved @ vh.mT - u @ inner) * null) * rate
+        right = right + ((u.mT @ moved - inner @ vh).mT * null * rate).mT
+    return left @ vh + u @ right
+
+
+singular_triples = Op("svd", svd_forward, svd_rule)
+
+
+class SVDResult(NamedTuple):
+    U: Array
+    S: Array
+    Vh: Array
+
+
+def guarded_vectors(vectors: Array, a: Array, values: Array) -> Any:
+    """The columns of `vectors`, refusing those that `a` does not determine."""
+    (length, count), k = vectors.shape[-2:], values.shape[-1]
+    vanishes = values <= resolution(values)
+    marked = repeats(values) | vanishes
+    entries = np.empty((*values.shape[:-1], 1, count), bool)
+    entries[..., 0, :k] = marked if length > k else repeats(values)
+    entries[..., 0, k:] = vanishes.any(-1, keepdims=True) | (count - k > 1)
+    if (repeats(values) if a.shape[-1] == a.shape[-2] else marked).any():
+        return guarded(vectors, a, entries, describe("singular value", values, marked))
+    reason = (
+        f"the last {count - k} singular vectors all belong to the repeated singular value 0, so they have "
+        "no derivative: pass full_matrices=False"
+    )
+    return guarded(vectors, a, entries, reason, once=False)
+
+
+@implements(np.linalg.svd)
+def svd(a: Array, full_matrices: bool = True, compute_uv: bool = True, hermitian: bool = False) -> Any:
+    a, full = mirrored(a) if hermitian else a, bool(full_matrices and compute_uv)
+    s, u, vh = unpack(singular_triples(a, full=full, hermitian=bool(hermitian)), svd_shapes(a, full))
+    if not compute_uv:
+        return s
+    return SVDResult(guarded_vectors(u, a, value_of(s)), s, guarded_vectors(vh.mT, a, value_of(s)).mT)
+
+
+@implements(np.linalg.svdvals)
+def svdvals(x: Array) -> Any:
+    return svd(x, compute_uv=False)
