@@ -1,9 +1,11 @@
 """The benchmarks' models, written once for any library with PyTorch's `nn`."""
 
+from itertools import pairwise
+
 
 def mlp(nn, sizes, activation="ReLU"):
     layers = [
-        layer for a, b in zip(sizes, sizes[1:]) for layer in (nn.Linear(a, b), getattr(nn, activation)())
+        layer for a, b in pairwise(sizes) for layer in (nn.Linear(a, b), getattr(nn, activation)())
     ]
     return nn.Sequential(*layers[:-1])
 

@@ -1,4 +1,4 @@
-"""The same training step in JAX, HIPS autograd and MyGrad, for the plain stacks of layers they can express."""
+"""The same training step in JAX, HIPS autograd and MyGrad, for the plain stacks that they can express."""
 
 import importlib
 
