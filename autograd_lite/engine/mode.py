@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import threading
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import ContextDecorator, contextmanager
 from typing import TYPE_CHECKING, Any, Self
 
@@ -53,9 +53,9 @@ class recording(ContextDecorator):
         state.set(state.outer.pop(), state.watchers)
 
 
-def no_grad() -> recording:
-    """Record nothing in this thread: `with no_grad():`, or `@no_grad()` on a function."""
-    return recording(False)
+def no_grad(function: Callable[..., Any] | None = None) -> Any:
+    """Record nothing in this thread: `with no_grad():`, or as a decorator with or without parentheses."""
+    return recording(False) if function is None else recording(False)(function)
 
 
 @contextmanager

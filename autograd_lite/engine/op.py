@@ -113,7 +113,8 @@ class Op:
                     if parent.parents is not RELEASED:
                         node = new_node(self, args, settings, parents, out, saved)
                         break
-                    node = parent  # so `total += loss` after backward() grows no graph
+                    # Released from the start, so that `total += loss` after backward() grows no graph.
+                    node = new_node(self, (), NO_SETTINGS, RELEASED, None)
         for watcher in state.watchers:
             joined = node if node is not None and not node.released else None
             watcher.ran(joined or new_node(self, args, settings, parents, out, saved))

@@ -151,18 +151,16 @@ def replace(t: Tensor, result: Tensor) -> None:
         return
     assert t._links is not None
     op, settings = t._links.op, t._links.settings
-    if op is None:
-        index: Any = ...
-    elif not t._value.flags.writeable:
+    if op is not None and not t._value.flags.writeable:
         raise ValueError(f"the result of {op.name} is read-only, as in NumPy: write to a copy() of it")
-    elif op.name == "getitem":
-        index = settings["index"]
-    else:
-        positions = op.forward(np.arange(base.size).reshape(base.shape), **settings)
-        index = np.unravel_index(positions, base.shape) if base.ndim else ...
     outside_graph = op is None or (t._node is None and base._node is not None)
     with recording(state.recording and not outside_graph):
-        base[index] = result
+        if op is None:
+            replace(base, result)
+        elif op.name == "getitem":
+            base[settings["index"]] = result
+        else:  # any other writable view only rearranges its base, so the op's rule is its inverse
+            replace(base, op.rules[0](result, None, base, **settings))
     if outside_graph and result._node is not None:
         unlink(t)
         rebind(t, result._value, result._node)

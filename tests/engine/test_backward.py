@@ -91,6 +91,13 @@ def test_a_failed_pass_changes_no_gradient():
     assert (x.grad, w.grad) == (8, None)
 
 
+def test_what_is_computed_from_a_released_graph_has_no_gradient_either():
+    y = leaf(2.0) * 3
+    y.backward()
+    with pytest.raises(RuntimeError, match="released"):
+        ag.gradients(y * 2, [y])
+
+
 def test_hooks_and_retained_gradients():
     x = leaf([1.0, 2.0])
     h = x * 3
