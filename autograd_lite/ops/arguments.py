@@ -1,11 +1,18 @@
 """Reading the arguments of NumPy's functions."""
 
 import operator
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
 
-from ..engine import Array, Tensor, as_tensor
+from ..engine import FUNCTIONS, Array, Tensor, as_tensor
+
+
+def implements_if_present(name: str, function: Callable[..., Any]) -> None:
+    """Register a function that NumPy added after 2.0."""
+    if hasattr(np, name):
+        FUNCTIONS[getattr(np, name)] = function
 
 
 def integers(items: Any) -> tuple[int, ...]:

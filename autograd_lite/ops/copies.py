@@ -122,7 +122,7 @@ def pad(array: Array, pad_width: Any, mode: str = "constant", **options: Any) ->
         return array
     if option is None:
         option = max(array.shape, default=0) if mode in STATISTICS else 0
-    pairs = np.broadcast_to(as_tensor(option), (array.ndim, 2))
+    pairs: Array = np.broadcast_to(as_tensor(option), (array.ndim, 2))
     if mode in ("constant", "empty") and not pairs.requires_grad and array.ndim:
         return padded(array, widths=widths, constants=pairs.numpy())
     for axis, (before, after) in enumerate(widths):

@@ -65,11 +65,15 @@ def fill_diagonal(a: Array, val: Array, wrap: bool = False) -> None:
     a[marks] = np.resize(as_tensor(val), np.count_nonzero(marks))
 
 
+def below_diagonal(m: Array, k: int) -> Array:
+    return np.tri(m.shape[-min(m.ndim, 2)], m.shape[-1], k, bool)
+
+
 @implements(np.tril)
 def tril(m: Array, k: int = 0) -> Any:
-    return np.where(np.tri(*m.shape[-2:], k=k, dtype=bool), m, m.dtype.type(0))
+    return np.where(below_diagonal(m, k), m, m.dtype.type(0))
 
 
 @implements(np.triu)
 def triu(m: Array, k: int = 0) -> Any:
-    return np.where(np.tri(*m.shape[-2:], k=k - 1, dtype=bool), m.dtype.type(0), m)
+    return np.where(below_diagonal(m, k - 1), m.dtype.type(0), m)

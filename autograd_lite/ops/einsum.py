@@ -15,6 +15,8 @@ Labels = tuple[int, ...]  # one for each axis. The axes under an ellipsis get ne
 
 
 def contract_forward(a: Array, b: Array, left: Labels, right: Labels, result: Labels) -> Array:
+    if not left or not right:
+        return (a * b).transpose([(left + right).index(i) for i in result])
     sizes = dict(zip(left + right, a.shape + b.shape))
     batch = [i for i in result if i in left and i in right]
     rows, columns = [i for i in left if i not in right], [i for i in right if i not in left]

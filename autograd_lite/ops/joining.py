@@ -8,7 +8,7 @@ import numpy as np
 from numpy.lib.array_utils import normalize_axis_index
 
 from ..engine import FUNCTIONS, Array, Fused, as_tensor, implements
-from .arguments import at_axis, integers, tensors
+from .arguments import at_axis, implements_if_present, integers, tensors
 
 
 def concatenate_rule(g: Array, saved: None, wanted: Sequence[Any], *parts: Array, axis: int) -> list[Array]:
@@ -123,13 +123,16 @@ def split(ary: Array, indices_or_sections: Any, axis: int = 0) -> list[Array]:
 FUNCTIONS[np.vsplit] = lambda ary, indices_or_sections: split(ary, indices_or_sections, 0)
 FUNCTIONS[np.hsplit] = lambda ary, indices_or_sections: split(ary, indices_or_sections, min(ary.ndim - 1, 1))
 FUNCTIONS[np.dsplit] = lambda ary, indices_or_sections: split(ary, indices_or_sections, 2)
+implements_if_present("unstack", lambda x, *, axis=0: tuple(np.moveaxis(x, axis, 0)))
 
 
 @implements(np.apply_along_axis)
 def apply_along_axis(func1d: Any, axis: int, arr: Array, *args: Any, **kwargs: Any) -> Any:
     axis = normalize_axis_index(axis, arr.ndim)
     rows = np.moveaxis(arr, axis, -1)
-    results = as_tensor([func1d(rows[index], *args, **kwargs) for index in np.ndindex(rows.shape[:-1])])
+    results: Array = as_tensor(
+        [func1d(rows[index], *args, **kwargs) for index in np.ndindex(rows.shape[:-1])]
+    )
     new_axes = range(results.ndim - 1)
     results = results.reshape(rows.shape[:-1] + results.shape[1:])
     return np.moveaxis(results, [arr.ndim - 1 + i for i in new_axes], [axis + i for i in new_axes])

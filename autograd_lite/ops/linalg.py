@@ -40,9 +40,9 @@ def pinv_rule(g: Array, out: Array, a: Array, rcond: Array) -> Array:
     if a.shape[-2] < a.shape[-1]:  # so that every square product below is of the shorter side
         return pinv_rule(g.mT, out.mT, a.mT, rcond).mT
     scale = abs(value_of(out)).max((-2, -1), keepdims=True, initial=np.finfo(out.dtype).tiny)
-    outside = (g.mT * scale) @ ((out / scale) @ out.mT)  # out @ out.T alone could overflow
     overlap = out @ g.mT
-    return outside - a @ (out @ outside) + out.mT @ (overlap - overlap @ (out @ a) - overlap.mT)
+    outside = ((g.mT - a @ overlap) * scale) @ ((out / scale) @ out.mT)  # out @ out.T alone could overflow
+    return outside + out.mT @ (overlap - overlap @ (out @ a) - overlap.mT)
 
 
 pseudoinverse = Op("pinv", np.linalg.pinv, pinv_rule)

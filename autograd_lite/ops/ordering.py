@@ -40,6 +40,13 @@ def sort(a: Array, axis: int | None = -1, kind: Any = None, *, stable: Any = Non
     return ordered(a.swapaxes(axis, -1)).swapaxes(axis, -1)
 
 
+@implements(np.partition)
+def partition(a: Array, kth: Any, axis: int | None = -1) -> Any:
+    """Sorted order is a partition at every `kth`, and NumPy promises no particular one."""
+    np.partition(np.zeros(a.size if axis is None else a.shape[axis]), kth)  # NumPy checks the bounds
+    return sort(a, axis)
+
+
 def sorted_rows(a: Array, axes: Axes, skip_nan: bool) -> tuple[Array, Array, Array]:
     """The rows to reduce, sorted; how many entries of each count; and which rows give NaN."""
     rows = ordered(merged(a, axes))

@@ -41,7 +41,7 @@ cbrt = elementwise(np.cbrt, lambda g, out, x: g / (3 * out * out))
 @implements(np.power)
 def power(a: Array, b: Array) -> Any:
     out, node = raised.apply(a, b), getattr(a, "_node", None)
-    return out if node is None or node.op not in SQUARES else smooth_at_zero(out, a, value_of(b))
+    return out if node is None or node.op not in SQUARES else smooth_at_zero(out, a, b)
 
 
 @implements(np.square)
@@ -53,8 +53,10 @@ def square(x: Array) -> Any:
 def smooth_at_zero(out: Array, length: Array, exponent: Any) -> Any:
     """`norm(x)**2` has a Hessian at 0, which the chain rule loses at the kink. Add a 0 that has it."""
     node, values = length._node, value_of(length)
-    even = isinstance(exponent, (int, float, np.number)) and exponent > 0 and exponent % 2 == 0
-    if not even or values is not node.out or values.all():
+    if values is not node.out or values.all():
+        return out
+    exponent = value_of(as_tensor(exponent))
+    if exponent.ndim or not (exponent > 0 and exponent % 2 == 0):
         return out
     square = SQUARES[node.op](*recorded_values(node)[0], **node.settings)
     return out + np.where(values == 0, square, 0) ** int(exponent // 2)

@@ -10,7 +10,7 @@ from numpy.lib.array_utils import normalize_axis_tuple
 
 from ..engine import FUNCTIONS, Array, Op, as_tensor, implements
 from ..engine.dispatch import deliver
-from .arguments import integers, tensors
+from .arguments import implements_if_present, integers, tensors
 from .einsum import contract, einsum
 
 
@@ -136,7 +136,8 @@ def cross(
 ) -> Any:
     if axis is not None:
         axisa = axisb = axisc = axis
-    a, b = np.moveaxis(as_tensor(a), axisa, -1), np.moveaxis(as_tensor(b), axisb, -1)
+    a, b = tensors(a, b)
+    a, b = np.moveaxis(a, axisa, -1), np.moveaxis(b, axisb, -1)
     if not {a.shape[-1], b.shape[-1]} <= {2, 3}:
         raise ValueError(f"cross needs vectors of length 2 or 3, not {a.shape[-1]} and {b.shape[-1]}")
     if a.shape[-1] == b.shape[-1] == 2:
@@ -146,10 +147,5 @@ def cross(
     return np.moveaxis(a[..., ahead] * b[..., behind] - a[..., behind] * b[..., ahead], -1, axisc)
 
 
-# These came with NumPy 2.2.
-for name, function in {
-    "matvec": lambda a, x: matmul(a, as_tensor(x)[..., None])[..., 0],
-    "vecmat": lambda x, a: matmul(as_tensor(x)[..., None, :], a)[..., 0, :],
-}.items():
-    if hasattr(np, name):
-        FUNCTIONS[getattr(np, name)] = function
+implements_if_present("matvec", lambda a, x: matmul(a, as_tensor(x)[..., None])[..., 0])
+implements_if_present("vecmat", lambda x, a: matmul(as_tensor(x)[..., None, :], a)[..., 0, :])

@@ -7,8 +7,8 @@ import numpy as np
 from numpy.lib.array_utils import normalize_axis_index, normalize_axis_tuple
 
 from ..engine import FUNCTIONS, Array, Op, Tensor, as_tensor, implements
-from .arguments import at_axis, floating, tensors
-from .reductions import along_first_axis, kept_shape
+from .arguments import at_axis, floating, implements_if_present, tensors
+from .reductions import along_first_axis, axes_of, kept_shape
 
 
 def part(x: Array, axis: int, start: int | None, stop: int | None) -> Array:
@@ -62,6 +62,25 @@ def doubling_scan(ufunc: np.ufunc) -> Callable[..., Any]:
     return function
 
 
+def cumulative(numpy_function: Any, identity: int) -> Callable[..., Any]:
+    """The array API's form of cumsum or cumprod."""
+
+    def function(
+        x: Array, *, axis: int | None = None, dtype: Any = None, include_initial: bool = False
+    ) -> Any:
+        if axis is None and x.ndim > 1:
+            raise ValueError(f"a running total of shape {x.shape} needs axis=")
+        out = numpy_function(x, axis, dtype)
+        if not include_initial:
+            return out
+        first = np.full(kept_shape(out, axes_of(out, axis)), identity, out.dtype)
+        return np.concatenate([first, out], axis or 0)
+
+    return function
+
+
+implements_if_present("cumulative_sum", cumulative(np.cumsum, 0))
+implements_if_present("cumulative_prod", cumulative(np.cumprod, 1))
 cumsum = implements(np.cumsum)(scan(running_sum))
 cumprod = implements(np.cumprod)(scan(running_product))
 FUNCTIONS[np.add, "accumulate"] = along_first_axis(cumsum)

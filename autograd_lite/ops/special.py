@@ -40,7 +40,7 @@ logit = special("logit", lambda g, out, x: g / (x * (1 - x)))
 
 # The gamma function
 
-polygamma = Op(
+polygamma: Op = Op(
     "polygamma",
     lambda x, n: scipy_special().polygamma(n, x).astype(x.dtype)[()],
     lambda g, out, x, n: g * polygamma(x, n=n + 1),

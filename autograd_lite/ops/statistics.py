@@ -58,7 +58,10 @@ def skipping_nan(function: Any) -> Callable[..., Any]:
 
 
 def replacing_nan(function: Any, fill: int) -> Callable[..., Any]:
-    return lambda a, *args, **options: function(np.where(np.isnan(a), fill, a), *args, **options)
+    def call(a: Array, *args: Any, **options: Any) -> Any:
+        return function(np.where(np.isnan(a), fill, a), *args, **options)
+
+    return call
 
 
 FUNCTIONS[np.nansum] = replacing_nan(np.sum, 0)
