@@ -1,24 +1,29 @@
 """Finding the faulty op in a graph, by checking each node alone on the values that it saw."""
 
-from collections.abc import Iterator, Sequence
+from collections import Counter
+from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from ..callsite import user_line
-from ..engine import Array, Node, Tensor, Watcher, watching, wrap
+from ..engine import Array, Node, Op, Step, Tensor, Watcher, watching, wrap
 from ..engine.graph import between
 from ..transforms.recompute import replayed
+from ..transforms.trace import Sweeps
 from .hints import hint_for
-from .point import Point, scales
+from .point import Point, pieces
 from .report import GradientError, Report
 from .search import Fault, judge
-from .subjects import Input, Recorded, widened
+from .slope import step_at
+from .subjects import Input, Recorded, signed, widened
 
 BYPASS = (
     "every op is right, so a dependency bypasses the graph: look for .data, .numpy(), .item(), .detach(), "
     "no_grad(), or a hook that changes a gradient"
 )
+AT_A_KINK = "it is at a tie or a kink, where its rule does not share out the gradient as the result needs"
+DETACHED_RULE = "its rule has the right value but the wrong derivative: keep the rule's arguments as tensors"
 
 
 class Blame(NamedTuple):
@@ -32,109 +37,151 @@ class Tape(Watcher):
 
     def __init__(self, subject: Recorded, values: Sequence[Array]) -> None:
         self.lines: dict[Node, str] = {}
+        self.steps: dict[Node, Step] = {}
         with watching(self):
             self.xs, self.ys = subject.trace(values)
+        self.forward = list(self.lines)
 
     def ran(self, node: Node) -> None:
         self.lines[node] = user_line()
 
-    def route(self, positions: Sequence[int]) -> list[Node]:
-        """The nodes between those inputs and the results, oldest first."""
-        starts = [node for position in positions if (node := self.xs[position]._node) is not None]
-        found = set().union(*(between(starts, y._node) for y in self.ys if y._node is not None))
-        return [node for node in self.lines if node in found and not node.released]
+    def swept(self, steps: list[Step], found: dict[Node, Any]) -> None:
+        self.steps.update({step.node: step for step in steps if np.any(step.grad)})
+
+    def sweep(self, seeds: Sequence[Array], positions: slice) -> list[Step]:
+        """The real backward pass to those inputs: the steps that any gradient reached, oldest first."""
+        self.steps.clear()
+        seeds = [seed.astype(y.dtype)[()] for seed, y in zip(seeds, self.ys)]
+        with watching(self):
+            Sweeps(self.ys, self.xs[positions])(seeds, record=False)
+        return [self.steps[node] for node in self.lines if node in self.steps]
+
+    def line(self, node: Node) -> str:
+        """An op that a checkpoint ran again gets the line of its first run."""
+        twins = (n for n in self.forward if n.op is node.op and np.array_equal(n.out, node.out))
+        return self.lines[node if node in self.forward else next(twins, node)]
+
+    def by_place(self) -> dict[Any, Node]:
+        """The nodes, under keys that stay the same in a run at a nearby point."""
+        seen, found = Counter[Any](), {}
+        for node in self.forward:
+            kind = node.op and node.op.name, self.lines[node], np.shape(node.out), len(node.args)
+            seen[kind] += 1
+            found[kind, seen[kind]] = node
+        return found
+
+
+class Share(NamedTuple):
+    """The part of the error that arises at one node, and an operand that varies there outside the graph."""
+
+    size: float = 0.0
+    leak: int | None = None
 
 
 def blame(subjects: Sequence[Recorded], fault: Fault, rng: np.random.Generator) -> Blame:
     """The cause of a fault in the last of `subjects`, each of which is the derivative of the one before."""
-    position = fault.prober.position
-    # A second derivative can be spoiled by a wrong op inside a rule, or by a rule that leaves the graph.
-    for order, subject in enumerate(reversed(subjects), start=1):
-        tape = Tape(subject, [item.value for item in subject.inputs])
-        positions = [position] if position < len(subject.inputs) else range(len(subject.inputs))
-        for node in tape.route(positions):
-            if (found := examine(node, tape.lines[node], order, rng)) is not None:
-                return found
-    return leak(subjects[0], fault) or Blame(None, None, BYPASS)
+    point, position = fault.prober.point, fault.prober.position
+    tape = Tape(subjects[-1], point.values)
+    seeds = pieces(fault.prober.weights, point.outputs)
+    tape.sweep(seeds, slice(None))  # a value that left the graph may come back in on any input's route
+    shares = share_out(subjects[-1], fault, tape)
+    steps = tape.sweep(seeds, slice(position, position + 1))
+    steps.sort(key=lambda step: (step.node.op is replayed, -shares.get(step.node, Share()).size))
+    for step in steps:
+        if (found := examine(step, 1, rng)) is not None:
+            return Blame(op_of(step.node).name, tape.line(step.node), hint_for(found))
+    # No first derivative is wrong. A higher one can be, through a rule that leaves the graph.
+    for order, subject in enumerate(reversed(subjects[:-1]), start=2):
+        lower = Tape(subject, point.values[: len(subject.inputs)])
+        for step in lower.sweep([signed(rng, y.shape) for y in lower.ys], slice(None)):
+            if examine(step, order, rng) is not None:
+                return Blame(op_of(step.node).name, lower.line(step.node), DETACHED_RULE)
+    node = max(shares, key=lambda node: shares[node].size, default=None)
+    if node is None or shares[node].size < 0.3:
+        return Blame(None, None, BYPASS)
+    op, leak = op_of(node), shares[node].leak
+    if leak is None:  # no check of the node alone could judge it
+        return Blame(op.name, tape.line(node), AT_A_KINK)
+    if op.built_in or op.differentiates(leak):
+        return Blame(None, tape.line(node), BYPASS)
+    return Blame(op.name, tape.line(node), f"it has no rule for argument {leak}, which varies")
 
 
-def examine(node: Node, line: str, order: int, rng: np.random.Generator) -> Blame | None:
-    assert node.op is not None
-    subject = alone(node)
-    for _ in range(order - 1):
-        subject = subject.derivative(rng)
+def share_out(subject: Recorded, fault: Fault, tape: Tape) -> dict[Node, Share]:
+    """Nudge the faulty element. At a sound node, gradient times change is the same going in and out."""
+    prober, worst, element = fault.prober, fault.measured[fault.worst], np.array([fault.worst])
+    step = step_at(worst.reading.level)
+    ahead, behind = (
+        Tape(subject, prober.point.moved(prober.position, element, t * prober.own[element])).by_place()
+        for t in (step, -step)
+    )
+    shares = {}
+    for place, node in tape.by_place().items():
+        if node not in tape.steps or place not in ahead or place not in behind:
+            continue
+        balance, leak = -work(tape.steps[node].grad, ahead[place].out, behind[place].out), None
+        operands = zip(tape.steps[node].contributions, node.parents, ahead[place].args, behind[place].args)
+        for k, (grad, parent, after, before) in enumerate(operands):
+            if grad is not None:
+                balance += work(grad, after, before)
+            elif parent is None and isinstance(after, (float, np.ndarray, np.generic)):
+                leak = leak if np.array_equal(after, before, equal_nan=True) else k
+        # A NaN counts against the node that made it, not those it passed through.
+        made_nan = not np.isfinite(balance) and np.isfinite(tape.steps[node].grad).all()
+        size = np.inf if made_nan else np.nan_to_num(abs(np.float64(balance) / (2 * step * worst.gap)))
+        shares[node] = Share(float(size), leak)
+    return shares
+
+
+def work(grad: Array, after: Array, before: Array) -> float:
+    if not np.shape(grad) == np.shape(after) == np.shape(before):
+        return 0.0
+    return float(
+        np.sum(grad * np.subtract(after, before, dtype=float), where=(grad != 0) & (after != before))
+    )
+
+
+def examine(step: Step, order: int, rng: np.random.Generator) -> Fault | None:
+    """Check one node by itself, for the entries of its result that the real pass used."""
+    subject = alone(step.node)
+    subject.used = step.grad != 0
     try:
-        fault = judge(Point(subject, rng), effort=0.2)[1]
-    except GradientError:  # the op is not deterministic, which is not the fault at hand
+        for _ in range(order - 1):
+            subject = subject.derivative(rng)
+        return judge(Point(subject, rng), effort=0.2)[1]
+    except (GradientError, ValueError, TypeError):  # the op cannot be checked alone
         return None
-    if fault is None:
-        return None
-    for inner in replayed_by(alone(node)) if node.op is replayed else ():
-        if (found := examine(inner, line, order, rng)) is not None:
-            return found
-    hint = hint_for(fault)
-    if order > 1:
-        hint = "its rule has the right value but the wrong derivative: keep the rule's arguments as tensors"
-    return Blame(node.op.name, line, hint)
-
-
-def broken_rule(subject: Recorded) -> Report | None:
-    """The report for a user's rule that gives no usable gradient, such as one of the wrong shape."""
-    tape = Tape(subject, [item.value for item in subject.inputs])
-    for position, item in enumerate(subject.inputs):
-        for node in tape.route([position]):
-            if node.op is None or node.op.built_in:
-                continue
-            try:
-                node.op.pullback(
-                    np.ones_like(node.out), node.out, None, node.parents, node.args, node.settings
-                )
-            except ValueError as error:
-                failure, line = f"wrong gradient for {item.label}", tape.lines[node]
-                return Report(
-                    failure=failure, argument=item.argument, op=node.op.name, line=line, hint=str(error)
-                )
-    return None
 
 
 def alone(node: Node) -> Recorded:
     """The node's op as a function of its recorded operands."""
-    op, positions = node.op, [k for k, parent in enumerate(node.parents) if parent is not None]
-    assert op is not None
+    positions = [k for k, parent in enumerate(node.parents) if parent is not None]
     constants = [wrap(arg) if isinstance(arg, (np.ndarray, np.generic)) else arg for arg in node.args]
 
     def run(xs: list[Tensor]) -> Any:
         operands = dict(enumerate(constants)) | dict(zip(positions, xs))
-        return op(*operands.values(), **node.settings)
+        return op_of(node)(*operands.values(), **node.settings)
 
     inputs = [Input(k, f"operand {k}", widened(node.args[k])) for k in positions]
     return Recorded(inputs, run, [*node.args, *node.settings.values()])
 
 
-def replayed_by(subject: Recorded) -> Iterator[Node]:
-    """The ops inside a checkpoint, which records them again during its backward pass."""
-    tape = Tape(subject, values := [item.value for item in subject.inputs])
-    ys, pull = subject.linearize(values)
-    tape.lines.clear()
-    with watching(tape):
-        pull([np.ones(y.shape) for y in ys])
-    return (node for node in tape.lines if any(node.parents))
-
-
-def leak(subject: Recorded, fault: Fault) -> Blame | None:
-    """The first line at which a supposed constant turns out to depend on the faulty element."""
-    point, position, element = fault.prober.point, fault.prober.position, np.array([fault.worst])
-    offset = 1e-7 * scales(fault.prober.x)[element]
-    if not np.isfinite(point.change(moved := point.moved(position, element, offset))).all():
-        return None
-    count = len(subject.inputs)
-    here, there = Tape(subject, point.values[:count]), Tape(subject, moved[:count])
-    for node, twin in zip(here.lines, there.lines):
-        assert node.op is not None
-        for k, (parent, arg, other) in enumerate(zip(node.parents, node.args, twin.args)):
-            numeric = isinstance(arg, (float, np.ndarray, np.generic))
-            if parent is None and numeric and not np.array_equal(arg, other, equal_nan=True):
-                if node.op.built_in or node.op.differentiates(k):
-                    return Blame(None, here.lines[node], BYPASS)
-                return Blame(node.op.name, here.lines[node], f"it has no rule for argument {k}, which varies")
+def broken_rule(subject: Recorded) -> Report | None:
+    """The report for a user's rule that gives no usable gradient, such as one of the wrong shape."""
+    tape = Tape(subject, [item.value for item in subject.inputs])
+    for x, item in zip(tape.xs, subject.inputs):
+        route = set().union(*(between([x._node], y._node) for y in tape.ys if x._node and y._node))
+        for node in tape.forward:
+            if node not in route or (op := op_of(node)).built_in:
+                continue
+            try:
+                op.pullback(np.ones_like(node.out), node.out, None, node.parents, node.args, node.settings)
+            except ValueError as error:
+                failure, line = f"wrong gradient for {item.label}", tape.line(node)
+                return Report(failure=failure, argument=item.argument, op=op.name, line=line, hint=str(error))
     return None
+
+
+def op_of(node: Node) -> Op:
+    assert node.op is not None
+    return node.op

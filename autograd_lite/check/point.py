@@ -3,6 +3,7 @@
 import math
 from collections.abc import Iterator, Sequence
 from functools import cache
+from itertools import accumulate
 from typing import NamedTuple
 
 import numpy as np
@@ -74,15 +75,13 @@ class Point:
     def pull(self, weights: Array, values: Sequence[Array] | None = None) -> list[Array]:
         """The claimed gradients, here or at other `values`."""
         pullback = self.pullback if values is None else self.subject.linearize(values)[1]
-        seeds, start = [], 0
-        for y in self.outputs:
-            seeds.append(weights[start : start + y.size].reshape(y.shape))
-            start += y.size
+        seeds = pieces(weights, self.outputs)
         return [None if g is None else np.asarray(g, np.float64).ravel() for g in pullback(seeds)]
 
     def upstreams(self) -> Iterator[Upstream]:
         """Upstream gradients that between them give every result a say. The first covers them all."""
         weights = signed(self.rng, 1 if self.subject.summed else self.y.size) * self.finite
+        weights *= np.ravel(self.subject.used)
         yield from self.with_claims(weights)
         if self.y.size < 2 or self.subject.summed:
             return
@@ -127,6 +126,12 @@ class Point:
 
 def flat(arrays: Sequence[Array]) -> Array:
     return np.concatenate([array.ravel() for array in arrays], dtype=np.float64)
+
+
+def pieces(values: Array, like: Sequence[Array]) -> list[Array]:
+    """The inverse of `flat`."""
+    ends = accumulate(array.size for array in like)
+    return [values[end - array.size : end].reshape(array.shape) for array, end in zip(like, ends)]
 
 
 def largest(values: Array) -> float:

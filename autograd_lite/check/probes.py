@@ -41,14 +41,15 @@ class Prober:
     def __init__(self, point: Point, upstream: Upstream, position: int) -> None:
         self.point, self.position, self.weights = point, position, upstream.weights
         self.x = point.values[position].ravel()
-        self.claims, self.claim = upstream.claims, upstream.claims[position]
+        self.claim = upstream.claims[position]
+        self.unit = max(1.0, *(largest(claim) for claim in upstream.claims if claim is not None))
         self.rounding = upstream.rounding[position]
         # How an element moves when probed alone (`own`) and in a group (`shared`).
-        self.own = signed(point.rng, self.x.size) * scales(self.x)
+        spread = signed(point.rng, self.x.size)
+        self.own = spread * scales(self.x)
         self.zero = abs(self.claim) <= 100 * self.rounding
         # A claim of 0 says nothing of the scale on which to test it, so tiny elements move like the rest.
-        floor = np.maximum(abs(self.own), typical(self.x))
-        self.shared = np.where(self.zero, np.copysign(floor, self.own), self.own)
+        self.shared = np.where(self.zero, spread * np.maximum(abs(self.x), typical(self.x)), self.own)
         self.terms = np.where(point.finite, self.weights * point.y, 0)
         self.magnitude = norm(self.terms)
         self.slack = 1e-10  # the relative error allowed to a group's claim
@@ -82,7 +83,7 @@ class Prober:
             return float(self.weights @ (first if t == step_at(0) else self.change(group, t * v)))
 
         shortest = 1e-14 * min(1.0, np.min(abs(x / v), initial=1, where=x != 0)) / leeway
-        longest = min(1e4 * natural * leeway, 1e290)
+        longest = min((1e4 if self.claim[group].any() else RATIO) * natural * leeway, 1e290)
         return Ladder(Line(change, magnitude, rounding, max(shortest, 1e-40), natural, longest))
 
     def compare(self, group: Array, thorough: bool = False) -> Comparison:
@@ -111,7 +112,7 @@ class Prober:
         if not comparison.differs or not math.isfinite(comparison.claimed):
             return comparison
         v = self.direction(element)
-        again = self.claim_at(element, 0 * v) * v[0]
+        again = self.claims_at(element, 0 * v)[element[0]] * v[0]
         if abs(again - comparison.claimed) > 0.01 * abs(comparison.gap):
             raise cannot_judge(
                 "it is not deterministic: two calls with the same arguments gave different gradients",
@@ -124,20 +125,23 @@ class Prober:
             min(self.swing(element, t * v), self.swing(element, -t * v))  # a rule may change at the point
             for t in {reach, min(reach, 0.3)}  # a step beyond the input's own size would miss its noise
         )
+        if comparison.reading.slope == 0 and np.isfinite(self.change(element, 0.3 * v)).all():
+            # Where nothing changes, a claim may be mere dust beside the gradients a step away.
+            nearby = self.claims_at(element, 0.3 * v) * scales(self.x)
+            swing += self.point.precision * largest(nearby) / abs(v[0])
         return comparison._replace(tolerance=comparison.tolerance + 16 * swing * abs(v[0]))
 
     def swing(self, element: Array, reach: Array) -> float:
         """How far the claims on one side of the point stray from a parabola."""
-        claims = [self.claim_at(element, fraction * reach) for fraction in SCATTER]
+        claims = [self.claims_at(element, fraction * reach)[element[0]] for fraction in SCATTER]
         strays = np.subtract(claims, claims[0])
         if not np.isfinite(strays).all():
             return 0.0
         return largest(strays - np.polyval(np.polyfit(SCATTER, strays, 2), SCATTER))
 
-    def claim_at(self, element: Array, offset: Array) -> float:
+    def claims_at(self, element: Array, offset: Array) -> Array:
         self.point.evaluations += 1
-        values = self.point.moved(self.position, element, offset)
-        return float(self.point.pull(self.weights, values)[self.position][element[0]])
+        return self.point.pull(self.weights, self.point.moved(self.position, element, offset))[self.position]
 
     def focused(self, element: Array) -> "Prober":
         """A prober free of the rounding in results that the element does not reach."""

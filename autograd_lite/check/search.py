@@ -116,10 +116,11 @@ class Search:
     def credit(self, group: Array, comparison: Comparison) -> None:
         """The group agrees. That is evidence only for the elements that weigh enough in it."""
         v, reading = self.prober.direction(group), comparison.reading
-        if self.zero[group[0]]:
-            # A zero has no size to set the doubt against, so the largest claim stands in, or else 1.
-            unit = max(1.0, *(largest(claim) for claim in self.prober.claims if claim is not None))
-            convincing = abs(reading.slope) <= reading.uncertainty <= COARSE * unit * largest(v)
+        # A zero has no size to set the doubt against, so the largest claim stands in, or else 1.
+        unit = min(self.prober.unit * largest(v), max(self.prober.unit, self.prober.magnitude))
+        dust = group.size == 1 and reading.slope == 0 and abs(comparison.claimed) < 1e-12 * unit
+        if self.zero[group[0]] or (dust and abs(comparison.claimed) > reading.uncertainty):
+            convincing = abs(reading.slope) <= reading.uncertainty <= COARSE * unit
             self.mark(group, CHECKED if convincing else ROUNDING)
             if not convincing and group.size > 1:
                 self.split(group)

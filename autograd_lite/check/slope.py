@@ -126,7 +126,7 @@ class Ladder:
             if below.clean and decisive(window, at_once=False):
                 return window.reading()
             beyond = step_at(level + 2) > self.line.natural
-            if beyond and not (size and window.clean) and not self.drowned(window):
+            if beyond and not window.clean and not self.drowned(window):
                 break
             level += 1
         return self.weigh(claim, thorough)
@@ -143,7 +143,7 @@ class Ladder:
         best, lenient = reading_under(likely, windows, self.line), reading_under(possible, windows, self.line)
         gap = abs(best.slope - claim)
         # Heavy noise is believed only if allowing for it gives a match too close to be luck.
-        if gap > best.uncertainty and abs(lenient.slope - claim) <= lenient.uncertainty < gap / 3:
+        if claim and gap > best.uncertainty and abs(lenient.slope - claim) <= lenient.uncertainty < gap / 3:
             return lenient
         if thorough and sudden(windows):
             return best._replace(uncertainty=best.uncertainty + 3e-4 * abs(best.slope))
@@ -156,15 +156,15 @@ class Ladder:
         span = max(abs(self.change(sign * step)) for step in steps for sign in (1, -1))
         level = list(plateau(windows))
         likely = max((w.residual for w in level if w.residual < 1e-5 * span), default=0.0)
-        narrow = bool(level) and level[0].step < NARROW * RATIO**3
-        possible = max((w.residual for w in level if narrow or w.residual < 0.02 * span), default=0.0)
+        narrow = max((w.residual for w in level if w.step < NARROW * RATIO**2), default=0.0)
+        possible = max([narrow, *(w.residual for w in level if w.residual < 0.02 * span)])
         if windows[0].flat:
             width, jump = self.flat_stretch(windows)
             if jump < 1e-6 * likely:  # it ends without a jump, so it is truly flat
                 return jump, jump
             # A true step is large and wide, as round() makes; rounding is small or else very narrow.
-            if width < NARROW:
-                likely = max(possible, jump)
+            if width < NARROW and jump > 1e3 * self.line.rounding:
+                likely = max(likely, jump, *(w.residual for w in windows if w.step < NARROW))
             elif jump < 0.02 * max(span, self.line.magnitude):
                 likely = max(likely, jump)
         return likely, max(likely, possible)

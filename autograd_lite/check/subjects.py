@@ -28,6 +28,7 @@ class Input(NamedTuple):
 class Subject(ABC):
     inputs: list[Input]
     constants: Sequence[Any] = ()  # the arguments that are left alone
+    used: Array = True  # the entries of a single result that matter
     summed = False  # the pullback knows only the gradient of the sum of the result
 
     @abstractmethod
@@ -69,7 +70,8 @@ class Recorded(Subject):
 
         def run(tensors: list[Tensor]) -> list[Array]:
             xs, ys = tensors[:count], [as_tensor(y) for y in results(self.run(tensors[:count]))]
-            return Sweeps(ys, xs)([as_tensor(g, y.dtype) for g, y in zip(tensors[count:], ys)], record=True)
+            seeds = [as_tensor(g, y.dtype) for g, y in zip(tensors[count:], ys)]
+            return Sweeps(ys, xs)([g if self.used is True else g * self.used for g in seeds], record=True)
 
         upstream = [Input(None, "the upstream gradient", seed) for seed in seeds]
         return Recorded(self.inputs + upstream, run, self.constants)

@@ -7,7 +7,7 @@ import math
 from collections import defaultdict
 from contextlib import contextmanager
 from functools import cache
-from itertools import islice
+from itertools import islice, product
 
 import numpy as np
 import pytest
@@ -95,35 +95,37 @@ def spoiled(op, position, factor):
         op.rules = rules
 
 
-def matters(op, position, example, order):
+def matters(op, position, factor, example, order):
     """Whether spoiling the rule changes the example's derivative, rather than cancelling out."""
     right = derivative(example.f, example.args, order)
-    with spoiled(op, position, 1.001):
+    with spoiled(op, position, factor):
         change = abs(derivative(example.f, example.args, order) - right)
     return np.any(change > 1e-5 * abs(right).max() + 1e-9)
 
 
 @pytest.mark.parametrize("name", sorted(OPS))
-def test_a_spoiled_rule_is_caught_and_named(name):
+def test_a_spoiled_rule_is_caught_and_named(name, record_property):
     op, found = OPS[name], examples_by_rule()
     if name not in found:
         assert not FULL, f"no example in tests/cases reaches {name}"
         pytest.skip("not in the quick share")
     if not found[name]:
         pytest.skip("its gradient is 0, which no factor spoils")
-    for position, candidates in found[name].items():
-        telling = list(islice((c for c in candidates if matters(op, position, *c)), 5 if FULL else 1))
+    for (position, candidates), factor in product(found[name].items(), (-1, 1.001)):
+        telling = list(islice((c for c in candidates if matters(op, position, factor, *c)), 5 if FULL else 1))
         assert telling or not FULL, f"no example shows the rule of {name} for operand {position}"
         for example, order in telling:
-            for factor in (-1, 1.001):
-                with spoiled(op, position, factor):
-                    report = outcome(example.f, *example.args, order=order)
-                assert report.op == name, (position, factor, example.args, report)
+            with spoiled(op, position, factor):
+                report = outcome(example.f, *example.args, order=order)
+            assert report.op == name, (position, factor, example.args, report)
+        record_property("spoiled", len(telling))
 
 
 @pytest.mark.parametrize("name", CASES)
-def test_a_right_gradient_raises_no_alarm(name):
-    for seed, example in enumerate(drawn(name, math.ceil(12_000 / len(CASES)) if FULL else 3)):
+def test_a_right_gradient_raises_no_alarm(name, record_property):
+    examples = drawn(name, math.ceil(14_000 / len(CASES)) if FULL else 3)
+    record_property("right", len(examples))
+    for seed, example in enumerate(examples):
         report = outcome(example.f, *example.args, seed=seed)
         sizes = [sum(map(np.size, example.args)), np.size(example.f(*map(ag.Tensor, example.args)))]
         assert report or 0 in sizes, (example.args, report)

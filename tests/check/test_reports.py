@@ -128,7 +128,9 @@ def test_an_op_that_does_not_reach_the_result_is_not_blamed():
 
 
 def test_an_op_inside_a_checkpoint_is_named():
-    assert failure(ag.checkpoint(lambda x: np.sin(bad_cube(x))), X).op == "cube"
+    report = failure(ag.checkpoint(lambda x: np.sin(bad_cube(x))), X)
+    assert report.op == "cube"
+    assert "np.sin(bad_cube(x))" in report.line
 
 
 def test_a_rule_of_the_wrong_shape_is_a_wrong_gradient():
@@ -148,6 +150,21 @@ def test_a_dependency_that_bypasses_the_graph(escape):
     assert report.op is None
     assert "bypasses the graph" in report.hint
     assert "y * escape(x)" in report.line
+
+
+def test_a_rule_that_is_wrong_only_at_a_tie_is_named():
+    larger = ag.primitive(np.maximum, lambda g, out, a, b: g * (a >= b), lambda g, out, a, b: g * (b >= a))
+    report = failure(lambda x: np.sin(larger(x, abs(x))), X)
+    assert report.op == "maximum"
+    assert "tie" in report.hint
+
+
+def test_a_harmless_detach_is_not_taken_for_the_bypass():
+    def f(x):
+        weights = np.exp(x - x.max().detach())
+        return weights / weights.sum() + x.detach()
+
+    assert "+ x.detach()" in failure(f, X).line
 
 
 def test_a_missing_rule_is_named():

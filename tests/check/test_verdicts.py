@@ -31,13 +31,15 @@ def test_hard_functions(name):
     for seed in range(40 if FULL else 4):
         x = hard.draw(np.random.default_rng(seed))[: 1 if seed % 2 else None]
         f = hard.f if seed % 4 < 2 else lambda x: np.sum(hard.f(x))
-        right, flipped, slightly_off = (
-            outcome(f, x, vjp=lambda g, out, x, k=k: k * g * hard.slope(x), seed=seed) for k in (1, -1, 1.001)
+        right, flipped, zero, slightly_off = (
+            outcome(f, x, vjp=lambda g, out, x, k=k: k * g * hard.slope(x), seed=seed)
+            for k in (1, -1, 0, 1.001)
         )
         assert right.argument is None, right
         if hard.visible:
             assert right, right
             assert flipped.argument == 0, flipped
+            assert zero.argument == 0, zero
             assert slightly_off.argument == 0, slightly_off
 
 
