@@ -67,8 +67,12 @@ def interp(x: Array, xp: Array, fp: Array, left: Any = None, right: Any = None, 
     end = np.minimum(start + 1, len(knots) - 1)
     below, above = points < knots[0], points > knots[-1]
     on_segment = ~(below | above) & (knots[start] < knots[end])
+    if not np.isfinite(fp).all():  # beside an infinite value there is no slope: read the value itself
+        steep = ~np.isfinite(fp[start]) | ~np.isfinite(fp[end])
+        at_start = (points == knots[start]) | (~np.isfinite(fp[start]) & (points < knots[end]))
+        end, on_segment = np.where(steep & at_start, start, end), on_segment & ~steep
     origin, base = xp[start], fp[start]
     run, width = np.where(on_segment, x - origin, 1), np.where(on_segment, xp[end] - origin, 1)
-    out = np.where(on_segment, base + run / width * (fp[end] - base), fp[-1])
+    out = np.where(on_segment, base + run / width * (fp[end] - base), fp[end])
     out = np.where(below, fp[0] if left is None else left, out)
     return out[()] if right is None else np.where(above, right, out)[()]

@@ -46,7 +46,9 @@ def cofactors_rule(g: Array, out: Array, a: Array) -> Array:
     """
     g, a = g.astype(np.float64), a.astype(np.float64)
     u, s, vh = np.linalg.svd(np.nan_to_num(value_of(a), posinf=0, neginf=0))
-    small = s <= s[..., :1] / ILL_CONDITIONED
+    # What cancels depends on the last few singular values. A huge first one only raises the noise.
+    noise = 16 * s.shape[-1] * np.finfo(s.dtype).eps * s[..., :1]
+    small = s <= np.maximum(s[..., -3:][..., :1] / ILL_CONDITIONED, noise)
     if not small.any():
         return regular_cofactors_rule(g, a)
     count = small.sum(-1).max() // 2 * 2 + 2  # even, so that no point is t = 0

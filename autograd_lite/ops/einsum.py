@@ -108,6 +108,8 @@ def contraction_order(terms: Sequence[tuple[Array, Labels]], result: Labels, opt
     if len(terms) < 3:
         return [range(len(terms))]
     numbers = {label: n for n, label in enumerate({i for _, labels in terms for i in labels})}
+    if len(numbers) > 52:  # more than NumPy's planner takes: go from left to right
+        return [(0, 1)] + [(0, last) for last in range(len(terms) - 2, 0, -1)]
     arguments = [item for x, labels in terms for item in (value_of(x), [numbers[i] for i in labels])]
     if isinstance(optimize, bool):
         optimize = ("greedy", 2**62)  # under a memory limit NumPy would leave some operands unpaired

@@ -12,11 +12,12 @@ from .reductions import Axes, axes_of, kept_shape, merged
 from .ties import any_ties, displacement, shared, splitting, tie_groups
 
 
-def sort_rule(g: Array, out: Array, x: Array) -> Array:
+def sort_rule(g: Array, out: Array, x: Array, symmetric: bool) -> Array:
+    """With `symmetric`, the loss may treat tied entries alike, and so be smooth at the tie."""
     order = np.argsort(value_of(x))
     groups = tie_groups(value_of(out))
     if any_ties(groups):
-        rate = splitting(g, out, ..., groups)
+        rate = splitting(g, out, ..., groups) if symmetric else None
         g = shared(g, groups=groups)
         if rate is not None:
             reason = "sort has no third derivative here, where entries tie: separate them a little"
@@ -27,17 +28,17 @@ def sort_rule(g: Array, out: Array, x: Array) -> Array:
     return np.take_along_axis(g, ranks, -1)
 
 
-ordered = Op("sort", np.sort, sort_rule, selects=True)
+ordered = Op("sort", lambda x, symmetric: np.sort(x), sort_rule, selects=True)
 
 
 @implements(np.sort)
 def sort(a: Array, axis: int | None = -1, kind: Any = None, *, stable: Any = None) -> Any:
     np.sort([], kind=kind, stable=stable)  # NumPy checks them; every kind gives the same values
     if axis is None:
-        return ordered(a.ravel())
+        return ordered(a.ravel(), symmetric=True)
     if normalize_axis_index(axis, a.ndim) == a.ndim - 1:
-        return ordered(a)
-    return ordered(a.swapaxes(axis, -1)).swapaxes(axis, -1)
+        return ordered(a, symmetric=True)
+    return ordered(a.swapaxes(axis, -1), symmetric=True).swapaxes(axis, -1)
 
 
 @implements(np.partition)
@@ -49,7 +50,7 @@ def partition(a: Array, kth: Any, axis: int | None = -1) -> Any:
 
 def sorted_rows(a: Array, axes: Axes, skip_nan: bool) -> tuple[Array, Array, Array]:
     """The rows to reduce, sorted; how many entries of each count; and which rows give NaN."""
-    rows = ordered(merged(a, axes))
+    rows = ordered(merged(a, axes), symmetric=False)
     if not rows.shape[-1]:
         rows = rows.sum(-1, keepdims=True) + np.nan
     numbers = np.count_nonzero(~np.isnan(rows), axis=-1, keepdims=True)

@@ -90,7 +90,10 @@ def products_of_others(x: Array) -> Array:
     one = np.ones((*x.shape[:-1], 1), x.dtype)
     before = np.cumprod(np.concatenate([one, x[..., :-1]], -1), -1)
     after = np.cumprod(np.concatenate([one, x[..., :0:-1]], -1), -1)
-    return before * after[..., ::-1]
+    others = before * after[..., ::-1]
+    if (lost := np.isnan(others)).any():  # among finite entries, that is a zero times an overflow
+        return np.where(lost & np.isfinite(x).all(-1, keepdims=True), 0, others)
+    return others
 
 
 def prod_rule(g: Array, out: Array, x: Array, axis: Axes, keepdims: bool) -> Array:

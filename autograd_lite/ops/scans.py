@@ -27,7 +27,10 @@ def cumprod_rule(g: Array, out: Array, x: Array, axis: int) -> Array:
     # Solve s[i] = g[i] + x[i + 1] * s[i + 1], doubling the reach of each entry in every round.
     factors, reach = part(x, axis, 1, None), 1
     while reach < x.shape[axis]:
-        head = part(g, axis, None, -reach) + factors * part(g, axis, reach, None)
+        later, usable = part(g, axis, reach, None), factors
+        if (overflowed := np.isinf(factors)).any() and np.isfinite(x).all():
+            usable = np.where(overflowed & (later == 0), 0, factors)  # really finite, so 0 times it is 0
+        head = part(g, axis, None, -reach) + usable * later
         g = np.concatenate([head, part(g, axis, -reach, None)], axis)
         factors = part(factors, axis, None, -reach) * part(factors, axis, reach, None)
         reach *= 2

@@ -24,8 +24,13 @@ copied = Op("copy", lambda x, order: x.copy(order), lambda g, out, x, order: g, 
 
 
 @implements(np.reshape)
-def reshape(a: Array, shape: Any = None, order: str = "C", *, newshape: Any = None) -> Any:
+def reshape(
+    a: Array, shape: Any = None, order: str = "C", *, newshape: Any = None, copy: bool | None = None
+) -> Any:
     shape = newshape if shape is None else shape  # its name in NumPy 2.0
+    if copy is not None:
+        value_of(a).reshape(shape, order=order, copy=copy)  # NumPy raises if copy=False cannot be met
+        a = a.copy() if copy else a
     if order == "F":
         return reshape(a.T, integers(shape)[::-1]).T
     if order != "C":

@@ -169,3 +169,8 @@ def test_changing_an_argument_later_does_not_change_the_gradient():
     shift[0], counts[:], mask[:] = 0, 5, True
     loss.backward()
     np.testing.assert_array_equal(x.grad, [110, 21])
+
+
+def test_multi_dot_of_a_long_chain():
+    a = np.array([[0.5, 0.5], [0.25, 0.75]])
+    np.testing.assert_allclose(la.multi_dot([variable(a)] * 59 + [a.T]).numpy(), la.matrix_power(a, 59) @ a.T)

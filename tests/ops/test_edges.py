@@ -53,6 +53,7 @@ DISCARDED = [
     (lambda x: la.eigvalsh(np.sqrt(x)), [[4, -4], [1, 1]], [[0.25, 0], [0, 0.5]]),
     (lambda x: la.cholesky(np.sqrt(x))[0, 0], [[1, -4], [0.25, 1]], [[0.25, 0], [0, 0]]),
     (lambda x: np.interp(x, [0, 1], [0, 2]), [-inf, 0.5, inf], [0, 2, 0]),
+    (lambda x: np.interp(x, [0, 1, 2], [0, 2, inf])[0], [0.5, 1.5], [2, 0]),
 ]
 LOG_SPACE = [
     (lambda x: logsumexp(logsumexp(x + DEAD_FIRST, -1)), np.zeros((2, 2)), [[0, 0], [0.5, 0.5]]),
@@ -82,6 +83,7 @@ SQUARES_AND_QUOTIENTS = [
     (np.sinc, [0, 1e-9], [0, -(np.pi**2) / 3 * 1e-9]),
     (np.prod, [3, 0, 5], [0, 15, 0]),
     (np.prod, [0, 0, 5], [0, 0, 0]),
+    (np.prod, [0, 0, 1e200, 1e200], [0, 0, 0, 0]),
     (np.prod, [1e-200, 1e-200], [1e-200, 1e-200]),
     (np.cumprod, [3, 0, 5, 0], [1, 18, 0, 0]),
     (np.cumprod, [1e-200, 1e-200], [1, 1e-200]),
@@ -219,3 +221,23 @@ def test_hessian_of_a_symmetric_function_of_tied_sorted_entries():
     x = np.array([2.0, 1, 2, 2, 1])
     found = ag.hessian(lambda x: logsumexp(np.sort(x) ** 2))(x)
     np.testing.assert_allclose(found, ag.hessian(lambda x: logsumexp(x**2))(x), atol=1e-12)
+
+
+def test_an_overflow_later_in_cumprod_is_discarded():
+    np.testing.assert_array_equal(
+        ag.grad(lambda x: x.cumprod()[0])(point([2, 1e200, 1e200, 1e200])), [1, 0, 0, 0]
+    )
+
+
+def test_interp_beside_infinite_values():
+    arguments = np.arange(-1, 8) / 2, [0, 1, 2, 3], [-inf, 1, 2, inf]
+    np.testing.assert_array_equal(np.interp(*map(ag.Tensor, arguments)).numpy(), np.interp(*arguments))
+
+
+def test_hessian_of_a_badly_scaled_determinant():
+    hessian = ag.hessian(la.det)(np.diag([1e12, 1, 2, 3, 1]))
+    np.testing.assert_allclose(hessian[[0, 1], [0, 1], [1, 2], [1, 2]], [6, 3e12])
+
+
+def test_ties_away_from_the_median_do_not_limit_its_derivatives():
+    assert ag.jacobian(ag.hessian(lambda x: np.median(x) ** 3))(point([0, 0, 1, 5, 5]))[2, 2, 2] == 6
