@@ -14,8 +14,8 @@ from ..transforms.trace import Sweeps
 from .hints import hint_for
 from .point import Point, pieces
 from .report import GradientError, Report
-from .search import Fault, judge
-from .slope import step_at
+from .search import STATES, Fault, judge
+from .slope import KINK, step_at
 from .subjects import Input, Recorded, signed, widened
 
 BYPASS = (
@@ -87,16 +87,21 @@ def blame(subjects: Sequence[Recorded], fault: Fault, rng: np.random.Generator) 
     shares = share_out(subjects[-1], fault, tape)
     steps = tape.sweep(seeds, slice(position, position + 1))
     steps.sort(key=lambda step: (step.node.op is replayed, -shares.get(step.node, Share()).size))
+    kinked = set()
     for step in steps:
-        if (found := examine(step, 1, rng)) is not None:
+        states, found = examine(step, 1, rng)
+        if found is not None:
             return Blame(op_of(step.node).name, tape.line(step.node), hint_for(found))
+        if any(STATES.index(KINK) in part for part in states):
+            kinked.add(step.node)
     # No first derivative is wrong. A higher one can be, through a rule that leaves the graph.
     for order, subject in enumerate(reversed(subjects[:-1]), start=2):
         lower = Tape(subject, point.values[: len(subject.inputs)])
         for step in lower.sweep([signed(rng, y.shape) for y in lower.ys], slice(None)):
-            if examine(step, order, rng) is not None:
+            if examine(step, order, rng)[1] is not None:
                 return Blame(op_of(step.node).name, lower.line(step.node), DETACHED_RULE)
-    node = max(shares, key=lambda node: shares[node].size, default=None)
+    suspects = [node for node, share in shares.items() if share.leak is not None or node in kinked]
+    node = max(suspects, key=lambda node: shares[node].size, default=None)
     if node is None or shares[node].size < 0.3:
         return Blame(None, None, BYPASS)
     op, leak = op_of(node), shares[node].leak
@@ -136,21 +141,20 @@ def share_out(subject: Recorded, fault: Fault, tape: Tape) -> dict[Node, Share]:
 def work(grad: Array, after: Array, before: Array) -> float:
     if not np.shape(grad) == np.shape(after) == np.shape(before):
         return 0.0
-    return float(
-        np.sum(grad * np.subtract(after, before, dtype=float), where=(grad != 0) & (after != before))
-    )
+    moved = (grad != 0) & (after != before)
+    return float(np.sum(grad * np.subtract(after, before, dtype=float), where=moved))
 
 
-def examine(step: Step, order: int, rng: np.random.Generator) -> Fault | None:
+def examine(step: Step, order: int, rng: np.random.Generator) -> tuple[list[Array], Fault | None]:
     """Check one node by itself, for the entries of its result that the real pass used."""
     subject = alone(step.node)
     subject.used = step.grad != 0
     try:
         for _ in range(order - 1):
             subject = subject.derivative(rng)
-        return judge(Point(subject, rng), effort=0.2)[1]
+        return judge(Point(subject, rng), effort=0.2)
     except (GradientError, ValueError, TypeError):  # the op cannot be checked alone
-        return None
+        return [], None
 
 
 def alone(node: Node) -> Recorded:

@@ -17,7 +17,7 @@ import autograd_lite as ag
 from autograd_lite.engine import OPS, Watcher, watching
 from autograd_lite.engine.totals import Patch
 from autograd_lite.transforms.trees import leaves, tree_map
-from tests.cases import CASES
+from tests.cases import CASES, Example
 
 from .helpers import FULL, outcome
 
@@ -63,6 +63,8 @@ def examples_by_rule():
     """For each op and operand, examples that use its rule. Some ops run only inside other ops' rules."""
     found = defaultdict(lambda: defaultdict(list))
     examples = [example for name in CASES for example in drawn(name, 20 if FULL else 3) if example.args]
+    # A gradient passes through `final` only in forward mode, which no example uses.
+    examples.append(Example(lambda x: OPS["final"](x, 0.0, reason=""), (np.ones(2),)))
     for order in (1, 2):
         for example in examples:
             with watching(rules := Rules()):
