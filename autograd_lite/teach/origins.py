@@ -34,7 +34,9 @@ class Origin(NamedTuple):
 
     @property
     def may_be_a_mask(self) -> bool:
-        return self.how == "given" and not np.isnan(np.asarray(self.value)[self.entries]).any()
+        """Whether these are infinities that the user supplied: in an operand, or a setting as of `pad`."""
+        supplied = self.how == "given" or any(not_finite(item).any() for item in self.node.settings.values())
+        return supplied and not np.isnan(np.asarray(self.value)[self.entries]).any()
 
 
 def not_finite(value: Array) -> Array:
@@ -85,8 +87,9 @@ def operands_behind(node: Node, value: Array, entries: Array) -> list[tuple[int,
         behind & (unbroadcast(dense(mask, arg), arg) != 0) if want and mask is not None else behind
         for arg, behind, want, mask in zip(args, bad, wanted, masks)
     ]
-    if node.op.selects and not any(map(np.any, used)) and (entries & np.isnan(value)).any():
-        used = bad  # it drops an entry by multiplying it by 0, as dropout does, and a NaN survives that
+    if node.op.selects and node.op.elementwise and not any(map(np.any, used)):
+        # A slope of 0 need not stop a value: dropout multiplies a NaN by 0, and floor keeps an infinity.
+        used = [mask & (unbroadcast(entries * 1.0, np.asarray(mask, float)) != 0) for mask in bad]
     return [(position, behind) for position, behind in enumerate(used) if behind.any()]
 
 

@@ -48,6 +48,7 @@ FORWARD = {
     "log made nan": (lambda x: np.tanh(np.log(x) * 2), [1, -1]),
     "log made -inf": (lambda x: np.log(x) * 0, [1, 0]),
     "exp made inf": (lambda x: np.exp(x) / np.exp(x).sum(), [1, 1000]),
+    "power made inf": (lambda x: np.floor(x**2), [1, 1e200]),
     "divide made nan": (lambda x: x / x, [1, 0]),
     "sum made inf": (lambda x: x.sum() - 1, [1e308, 1e308]),
     "matmul made inf": (lambda x: np.sin(x @ x), [1e200, 1]),
@@ -135,7 +136,8 @@ def test_masks_and_discarded_values_are_no_anomaly(f):
 def test_a_masked_array_may_be_the_result_but_an_infinite_loss_may_not():
     with ag.detect_anomaly():
         scores = F.log_softmax(variable([1.0, 2]) + np.array([0, -INF]), axis=-1)
-    assert scores.tolist() == [0, -INF]
+        padded = np.pad(variable([1.0]), 1, constant_values=-INF)
+    assert scores.tolist() == [0, -INF] and padded.tolist() == [-INF, 1, -INF]
     assert complaint(lambda x: x + np.array([0, -INF]), [1, 2]).startswith("add was given -inf in input 1")
 
 
