@@ -13,10 +13,11 @@ from typing import Any
 import numpy as np
 
 from .backward import Pass, recorded_values
-from .graph import Array, Node
+from .graph import Array, Node, ancestors
 from .mode import recording
 from .tensor import Tensor, value_of
 from .totals import Patch, Totals, unbroadcast
+from .writes import is_stand_in
 
 
 class CarefulPass(Pass):
@@ -26,6 +27,7 @@ class CarefulPass(Pass):
         used = np.asarray((value_of(seed) != 0) | variable, seed.dtype)
         self.used = Totals()
         self.used.add(root, used, used)
+        self.support = supports(root)
         return super().run(root, seed)
 
     def suspect(self, g: Array) -> bool:
@@ -39,6 +41,11 @@ class CarefulPass(Pass):
             return super().pull(node, g, wanted)
         used = np.asarray((used != 0) | (value_of(g) != 0), g.dtype)  # a hook may have added entries
         masks = used_operands(node, used, wanted)
+        if (
+            op.name == "multiply" and op.built_in
+        ):  # a factor that is 0 whatever the inputs leaves the other one unused
+            others = map(support_of, node.parents[::-1], node.args[::-1], [self.support] * 2)
+            masks = [used if other is None else used * ((other != 0) | (node.out != 0)) for other in others]
         self.used.distribute(node, used, wanted, lambda *_: masks)
         if op.selects or op.elementwise:
             grads = super().pull(node, g, wanted)
@@ -91,6 +98,39 @@ def used_operands(node: Node, used: Array, wanted: Sequence[Any]) -> Sequence[Ar
             np.isnan(grad).astype(used.dtype) if is_float and grad is not None else None
             for grad, is_float in zip(dyed, floats)
         ]
+
+
+# Run on masks of 0 and 1, these ops give 0 exactly where zeros in their operands force a zero.
+KEEP_ZEROS = {"add", "add.at", "divide", "multiply", "negative", "sum", "where"}
+KEEP_ZEROS |= {"broadcast_to", "getitem", "reshape", "spread", "transpose"}
+
+
+def supports(root: Node) -> dict[Node, Array]:
+    """For nodes with entries that are 0 whatever the inputs, an array that is 0 at just those entries.
+
+    A recorded backward pass leaves such zeros where it met a discarded value.
+    """
+    found: dict[Node, Array] = {}
+    for node in ancestors(root):
+        op = node.op
+        if op is None or op.name not in KEEP_ZEROS or not op.built_in or node.released:
+            continue
+        if op.consumes and is_stand_in(node.out):  # filled in place: a mask for each write is too much
+            continue
+        known = [support_of(*operand, found) for operand in zip(node.parents, node.args)]
+        if any(mask is not None for mask in known):
+            masks = [np.ones(np.shape(arg)) if mask is None else mask for mask, arg in zip(known, node.args)]
+            if op.name == "divide":
+                masks[1] = np.ones_like(masks[1])
+            found[node] = np.not_equal(evaluate(node, masks)[0], 0).astype(float)
+    return found
+
+
+def support_of(parent: Node | None, arg: Array, found: dict[Node, Array]) -> Array:
+    """None if no entry of this operand is known to be always 0."""
+    if parent is not None:
+        return found.get(parent)
+    return None if arg is None or np.all(arg) else np.not_equal(arg, 0).astype(float)
 
 
 def evaluate(node: Node, args: Sequence[Array]) -> tuple[Array, Any]:

@@ -51,7 +51,7 @@ def call_ufunc(ufunc: np.ufunc, method: str, inputs: Any, kwargs: dict[str, Any]
         dtype = kwargs.pop("dtype", None)
         if dtype is not None:
             inputs = [tensor.as_tensor(item, dtype) for item in inputs]
-        if kwargs or more_outs:
+        if more_outs or (kwargs and not (ufunc is np.vecdot and list(kwargs) == ["axis"])):
             keyword = next(iter(kwargs), "out")
             remedy = "select with np.where" if keyword == "where" else "leave it out"
             raise TypeError(f"{name} does not support the keyword {keyword}= on tensors: {remedy}")

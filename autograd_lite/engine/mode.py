@@ -5,11 +5,13 @@ from __future__ import annotations
 import threading
 from collections.abc import Callable, Iterator
 from contextlib import ContextDecorator, contextmanager
-from typing import TYPE_CHECKING, Any, Self
+from typing import TYPE_CHECKING, Any, Self, TypeVar, overload
 
 if TYPE_CHECKING:
     from .backward import Step
     from .graph import Node
+
+Function = TypeVar("Function", bound=Callable[..., Any])
 
 
 class Watcher:
@@ -53,6 +55,10 @@ class recording(ContextDecorator):
         state.set(state.outer.pop(), state.watchers)
 
 
+@overload
+def no_grad() -> recording: ...
+@overload
+def no_grad(function: Function) -> Function: ...
 def no_grad(function: Callable[..., Any] | None = None) -> Any:
     """Record nothing in this thread: `with no_grad():`, or as a decorator with or without parentheses."""
     return recording(False) if function is None else recording(False)(function)

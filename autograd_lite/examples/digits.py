@@ -60,7 +60,8 @@ def main(argv: list[str] | None = None) -> None:
     confusion = np.zeros((10, 10), int)
     np.add.at(confusion, (labels[test], predicted), 1)
     print("\nconfusion matrix (rows: true digit, columns: predicted)")
-    for digit, row in [("", range(10)), *enumerate(confusion)]:
+    print("   |", *(f"{digit:3}" for digit in range(10)))
+    for digit, row in enumerate(confusion):
         print(f"{digit:>2} |", *(f"{count:3}" for count in row))
     print(f"\ntest accuracy: {np.mean(predicted == labels[test]):.3f}")
 

@@ -50,7 +50,7 @@ class LRScheduler(Schedule):
         super().__init__(optimizer)
         if last_epoch != -1 and any("initial_lr" not in group for group in optimizer.param_groups):
             raise ValueError("last_epoch resumes a schedule: load the optimizer's state first")
-        self.base_lrs: list[float] = [
+        self.base_lrs: list[Any] = [
             group.setdefault("initial_lr", group["lr"]) for group in optimizer.param_groups
         ]
         self.last_epoch = last_epoch

@@ -65,6 +65,15 @@ def test_an_infinite_entry_leaves_the_rest_of_a_jacobian_alone():
     assert_array_equal(ag.jacobian(np.sqrt)(np.array([0.0, 4.0])), [[np.inf, 0], [0, 0.25]])
 
 
+@pytest.mark.parametrize(
+    "select", [lambda y: np.where([False, True], y, 0), lambda y: y[1:], lambda y: y * [0, 1]]
+)
+def test_a_discarded_infinite_curvature_leaves_the_hessian_alone(select):
+    x = np.array([0.0, 1.0])
+    assert_array_equal(ag.hessian(lambda x: select(x**1.5).sum())(x), [[0, 0], [0, 0.75]])
+    assert_allclose(ag.hessian(lambda x: (select(x**1.5) ** 2).sum())(x), [[0, 0], [0, 6]])
+
+
 def test_vjp_can_be_pulled_twice_and_checks_its_cotangent():
     out, pullback = ag.vjp(lambda a, b: {"p": a * b, "s": a + b}, X, 2.0)
     for _ in range(2):

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from ...engine import Array, Tensor, as_tensor, value_of
-from ...ops.shape import integers
+from ...ops.arguments import integers
 from ..inputs import InputError, alike, check_shape
 from ..kernels.normalization import normalize, rescale
 

@@ -6,7 +6,7 @@ import numpy as np
 from numpy.typing import DTypeLike
 
 from ...engine import Tensor
-from ...ops.shape import integers
+from ...ops.arguments import integers
 from .. import functional as F
 from ..init import parameter
 from ..inputs import InputError
