@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import os
 import threading
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from contextvars import copy_context
 from functools import cache, partial
 from typing import Any, TypeVar
@@ -16,6 +16,8 @@ Result = TypeVar("Result")
 MOST_THREADS = 8  # beyond this they only queue for the GIL
 SHARE = 100.0  # microseconds of work that repay waking a thread
 BLOCK = 1 << 17  # entries in a block: its temporaries stay in cache, and its calls outlast a GIL handover
+PLAIN = frozenset({np.ndarray, np.float32, np.float64, float, int, bool, type(None)})
+NO_SETTINGS: Mapping[str, Any] = {}
 
 # glibc returns freed memory to the system, and each training step then faults it in again, page by page.
 # Freeing one large block that was never touched makes glibc keep blocks up to that size.
@@ -87,7 +89,11 @@ def each_block(work: Callable[[slice], object], length: int, entries: int, passe
 
 
 def blockwise(
-    function: Callable[..., Any], arrays: Sequence[Any], passes: float, axis: int | None = None
+    function: Callable[..., Any],
+    arrays: Sequence[Any],
+    passes: float,
+    axis: int | None = None,
+    settings: Mapping[str, Any] = NO_SETTINGS,
 ) -> Any:
     """`function(*arrays)`, a block of `axis` at a time if they are large plain arrays.
 
@@ -96,7 +102,7 @@ def blockwise(
     """
     lead = arrays[0]
     if type(lead) is not np.ndarray or lead.size <= BLOCK or not PLAIN.issuperset(map(type, arrays)):
-        return function(*arrays)
+        return function(*arrays, **settings)
     if axis is None:
         axis = max(range(lead.ndim), key=lambda i: abs(lead.strides[i]) * (lead.shape[i] > 1))
     length, after = lead.shape[axis], (slice(None),) * (lead.ndim - 1 - axis)
@@ -105,7 +111,9 @@ def blockwise(
 
     def work(block: slice) -> None:
         index = (..., block, *after)
-        result = function(*[array[index] if is_cut else array for array, is_cut in zip(arrays, cut)])
+        result = function(
+            *[array[index] if is_cut else array for array, is_cut in zip(arrays, cut)], **settings
+        )
         for key, piece in enumerate(result) if type(result) is tuple else [(None, result)]:
             if key not in outs:
                 shape = (*piece.shape[:axis], length, *piece.shape[axis + 1 :])
@@ -114,6 +122,3 @@ def blockwise(
 
     each_block(work, length, lead.size, passes)
     return outs[None] if None in outs else tuple(outs[key] for key in range(len(outs)))
-
-
-PLAIN = frozenset({np.ndarray, np.float32, np.float64, float, int, bool, type(None)})

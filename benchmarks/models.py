@@ -4,9 +4,7 @@ from itertools import pairwise
 
 
 def mlp(nn, sizes, activation="ReLU"):
-    layers = [
-        layer for a, b in pairwise(sizes) for layer in (nn.Linear(a, b), getattr(nn, activation)())
-    ]
+    layers = [layer for a, b in pairwise(sizes) for layer in (nn.Linear(a, b), getattr(nn, activation)())]
     return nn.Sequential(*layers[:-1])
 
 

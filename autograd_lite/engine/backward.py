@@ -11,6 +11,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from .forgetting import LARGE
 from .graph import RELEASED, Array, Node, between, release
 from .mode import recording, state
 from .tensor import as_tensor, value_of, wrap
@@ -73,7 +74,7 @@ class Pass:
                 if not any(parents):
                     continue
             self.visited.append(node)
-            if direct and op.elementwise and not (op.fused or node.settings) and len(args) < 3:
+            if direct and op.simple and not node.settings and g.size <= LARGE:
                 # What `distribute` does, without its overhead: most nodes of a large graph are these.
                 operands = (g, node.out, *args)
                 if parents[0] is not None:

@@ -13,11 +13,11 @@ from typing import Any
 import numpy as np
 
 from .backward import Pass, recorded_values
+from .forgetting import is_stand_in
 from .graph import Array, Node, ancestors
 from .mode import recording
 from .tensor import Tensor, value_of
 from .totals import Patch, Totals, unbroadcast
-from .writes import is_stand_in
 
 
 class CarefulPass(Pass):
@@ -44,8 +44,9 @@ class CarefulPass(Pass):
         if (
             op.name == "multiply" and op.built_in
         ):  # a factor that is 0 whatever the inputs leaves the other one unused
+            finite = np.isfinite(node.args[0]) & np.isfinite(node.args[1])
             others = map(support_of, node.parents[::-1], node.args[::-1], [self.support] * 2)
-            masks = [used if other is None else used * ((other != 0) | (node.out != 0)) for other in others]
+            masks = [used if other is None else used * ((other != 0) | ~finite) for other in others]
         self.used.distribute(node, used, wanted, lambda *_: masks)
         if op.selects or op.elementwise:
             grads = super().pull(node, g, wanted)
@@ -68,7 +69,7 @@ class CarefulPass(Pass):
                 args[position], cleaned = np.where(junk, harmless(arg), args[position]), True
         if not cleaned:
             return super().pull(node, g, wanted)
-        out, saved = evaluate(node, [value_of(arg) for arg in args])
+        out, saved = node.op.evaluate([value_of(arg) for arg in args], node.settings)
         if self.record:
             out = node.op(*args, **node.settings)
         return node.op.pullback(g, out, saved, wanted, args, node.settings)
@@ -91,7 +92,7 @@ def used_operands(node: Node, used: Array, wanted: Sequence[Any]) -> Sequence[Ar
         args = [harmless(arg) if is_float else arg for arg, is_float in zip(node.args, floats)]
         dye = np.where(used != 0, np.nan, used)
         try:
-            dyed = op.pullback(dye, *evaluate(node, args), floats, args, node.settings)
+            dyed = op.pullback(dye, *op.evaluate(args, node.settings), floats, args, node.settings)
         except (ValueError, ArithmeticError):  # the op rejects made-up operands: assume it used them all
             dyed = [np.full(np.shape(arg), np.nan if used.any() else 0) for arg in args]
         return [
@@ -122,7 +123,7 @@ def supports(root: Node) -> dict[Node, Array]:
             masks = [np.ones(np.shape(arg)) if mask is None else mask for mask, arg in zip(known, node.args)]
             if op.name == "divide":
                 masks[1] = np.ones_like(masks[1])
-            found[node] = np.not_equal(evaluate(node, masks)[0], 0).astype(float)
+            found[node] = np.not_equal(op.evaluate(masks, node.settings)[0], 0).astype(float)
     return found
 
 
@@ -131,12 +132,6 @@ def support_of(parent: Node | None, arg: Array, found: dict[Node, Array]) -> Arr
     if parent is not None:
         return found.get(parent)
     return None if arg is None or np.all(arg) else np.not_equal(arg, 0).astype(float)
-
-
-def evaluate(node: Node, args: Sequence[Array]) -> tuple[Array, Any]:
-    assert node.op is not None
-    result = node.op.forward(*args, **node.settings)
-    return (result[0], result[1]) if node.op.fused else (result, None)
 
 
 def harmless(like: Array) -> Array:

@@ -7,6 +7,8 @@ from typing import Any
 
 import numpy as np
 
+from ..parallel import blockwise
+from .forgetting import LARGE, forget
 from .graph import NO_SETTINGS, RELEASED, Array, Node, new_node
 from .mode import state
 from .operands import NUMBERS, adopt, holds_tensor
@@ -29,6 +31,9 @@ class Op:
     elementwise: each entry of the result depends only on the same entry of each operand.
     selects:     the op moves, adds up or picks entries, so where a rule gives 0 the entry was not used.
     consumes:    the rule overwrites `g` and hands it on to the first operand.
+    unread:      "out", "args" or both, if the rules need only their shapes: large ones are not kept.
+    passes:      for an elementwise op, roughly how many sweeps over the data it costs. If given, large
+                 arrays are done in blocks, on all cores.
     """
 
     fused = False
@@ -43,6 +48,8 @@ class Op:
         elementwise: bool = False,
         selects: bool = False,
         consumes: bool = False,
+        unread: str = "",
+        passes: float = 0,
     ) -> None:
         self.name = name
         self.forward = forward
@@ -51,6 +58,9 @@ class Op:
         self.elementwise = elementwise
         self.selects = selects
         self.consumes = consumes
+        self.unread = unread
+        self.passes = passes
+        self.simple = elementwise and not self.fused and len(rules) <= 2
         if self.built_in:
             OPS[name] = self
 
@@ -70,11 +80,16 @@ class Op:
             elif args or holds_tensor(operands):
                 return Op.__call__(self, *adopt(operands), **settings)
             else:
-                out = self.forward(*operands, **settings)
-                return out[0] if self.fused else out
-        if self.fused:
-            return self.record(args, settings, parents, *self.forward(*args, **settings))
-        return self.record(args, settings, parents, self.forward(*args, **settings))
+                return self.evaluate(operands, settings)[0]
+        return self.record(args, settings, parents, *self.evaluate(args, settings))
+
+    def evaluate(self, args: Sequence[Array], settings: dict[str, Any]) -> tuple[Array, Any]:
+        """The result on plain values, and what the op saves for its rule."""
+        if self.passes:
+            result = blockwise(self.forward, args, self.passes, settings=settings)
+        else:
+            result = self.forward(*args, **settings)
+        return result if self.fused else (result, None)
 
     def apply(self, a: Array, b: Array = UNARY) -> Any:
         """`self(a)` or `self(a, b)`, written out flat: on small values the overhead is the whole cost."""
@@ -85,6 +100,8 @@ class Op:
                 return self(a) if b is UNARY else self(a, b)
             args, parents, parent = (a, b._value), (None, b._node), b._node
         elif b is UNARY:
+            if a._value.size > LARGE:
+                return self(a)
             args, parents, parent = (a._value,), (a._node,), a._node
         elif isinstance(b, Tensor) and not b._open:
             args, parents, parent = (a._value, b._value), (a._node, b._node), a._node or b._node
@@ -93,7 +110,7 @@ class Op:
         else:
             return self(a, b)
         out = self.forward(*args)
-        if parent is None or parent.parents is RELEASED or not state.ordinary:
+        if parent is None or parent.parents is RELEASED or not state.ordinary or out.size > LARGE:
             return self.record(args, NO_SETTINGS, parents, out)
         return wrap(out, new_node(self, args, NO_SETTINGS, parents, out))
 
@@ -112,6 +129,8 @@ class Op:
                 if parent is not None:
                     if parent.parents is not RELEASED:
                         node = new_node(self, args, settings, parents, out, saved)
+                        if self.unread and out.size > LARGE and not state.watchers:
+                            forget(node, self.unread)
                         break
                     # Released from the start, so that `total += loss` after backward() grows no graph.
                     node = new_node(self, (), NO_SETTINGS, RELEASED, None)
@@ -126,7 +145,10 @@ class Op:
         """The gradient of each operand that is `wanted`, and None for the others."""
         grads = []
         for rule, want in zip(self.rules, wanted):
-            grads.append(rule(g, out, *args, **settings) if want else None)
+            if want and self.passes:
+                grads.append(blockwise(rule, (g, out, *args), self.passes, settings=settings))
+            else:
+                grads.append(rule(g, out, *args, **settings) if want else None)
         return grads
 
     def differentiates(self, position: int) -> bool:
@@ -147,7 +169,7 @@ class Fused(Op):
         """Run the op on tensors, and also give what it saved."""
         args = [value_of(operand) for operand in operands]
         parents = [None if operand is None else operand._node for operand in operands]
-        out, saved = self.forward(*args, **settings)
+        out, saved = self.evaluate(args, settings)
         return self.record(args, settings, parents, out, saved), saved
 
     def pullback(

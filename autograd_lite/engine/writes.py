@@ -22,6 +22,7 @@ from numpy.typing import NDArray
 
 from . import tensor
 from .dispatch import FUNCTIONS, deliver
+from .forgetting import stand_in
 from .graph import Array, Node
 from .mode import recording, state
 from .operands import real_array
@@ -32,7 +33,6 @@ if TYPE_CHECKING:
 
 # Up to this size a write copies, which keeps every intermediate value for `explain`.
 SMALL = 1024
-_NOTHING = np.zeros(2, np.longdouble)
 
 
 class Links:
@@ -220,15 +220,6 @@ def set_data(t: Tensor, data: Any) -> None:
         raise ValueError(f"data of shape {value.shape} does not fit a tensor of shape {t.shape}")
     with recording(False):
         replace(t, tensor.wrap(value.astype(t.dtype, casting="same_kind")[()]))
-
-
-def stand_in(array: Array) -> Array:
-    """What a node keeps of an open tensor: its shape and dtype, with no memory behind them."""
-    return np.ndarray(array.shape, array.dtype, _NOTHING, strides=(0,) * array.ndim)
-
-
-def is_stand_in(array: Array) -> bool:
-    return getattr(array, "base", None) is _NOTHING
 
 
 def _unlent() -> None:

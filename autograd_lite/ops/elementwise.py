@@ -15,9 +15,9 @@ LN2, LN10 = math.log(2), math.log(10)
 
 
 def elementwise(
-    ufunc: Any, *rules: Rule | None, forward: Callable[..., Array] | None = None, selects: bool = False
+    ufunc: Any, *rules: Rule | None, forward: Callable[..., Array] | None = None, **flags: Any
 ) -> Op:
-    op = Op(ufunc.__name__, forward or ufunc, *rules, elementwise=True, selects=selects)
+    op = Op(ufunc.__name__, forward or ufunc, *rules, elementwise=True, **flags)
     FUNCTIONS[ufunc] = op.apply
     return op
 
@@ -35,10 +35,14 @@ def as_divisor(length: Array) -> Array:
 
 # Arithmetic. On scalars Python's operators are several times quicker than the ufuncs.
 
-add = elementwise(np.add, lambda g, out, a, b: g, lambda g, out, a, b: g, forward=operator.add)
-subtract = elementwise(np.subtract, lambda g, out, a, b: g, lambda g, out, a, b: -g, forward=operator.sub)
+add = elementwise(
+    np.add, lambda g, out, a, b: g, lambda g, out, a, b: g, forward=operator.add, unread="out args"
+)
+subtract = elementwise(
+    np.subtract, lambda g, out, a, b: g, lambda g, out, a, b: -g, forward=operator.sub, unread="out args"
+)
 multiply = elementwise(
-    np.multiply, lambda g, out, a, b: g * b, lambda g, out, a, b: g * a, forward=operator.mul
+    np.multiply, lambda g, out, a, b: g * b, lambda g, out, a, b: g * a, forward=operator.mul, unread="out"
 )
 divide = elementwise(
     np.divide,
@@ -46,7 +50,7 @@ divide = elementwise(
     lambda g, out, a, b: -(g / b) * out,  # not a / b**2, which underflows long before the quotient does
     forward=operator.truediv,
 )
-negative = elementwise(np.negative, lambda g, out, x: -g, forward=operator.neg)
+negative = elementwise(np.negative, lambda g, out, x: -g, forward=operator.neg, unread="out args")
 positive = elementwise(np.positive, lambda g, out, x: g)
 conjugate = elementwise(np.conjugate, lambda g, out, x: g)
 reciprocal = elementwise(np.reciprocal, lambda g, out, x: -(g * out) * out)
@@ -54,7 +58,7 @@ ldexp = elementwise(np.ldexp, lambda g, out, x, n: np.ldexp(g, n), None)
 
 # Exponentials and logarithms
 
-exp = elementwise(np.exp, lambda g, out, x: g * out)
+exp = elementwise(np.exp, lambda g, out, x: g * out, unread="args")
 exp2 = elementwise(np.exp2, lambda g, out, x: g * out * LN2)
 expm1 = elementwise(np.expm1, lambda g, out, x: g * np.exp(x))  # out + 1 has no digits left for x << 0
 log = elementwise(np.log, lambda g, out, x: g / x)
@@ -68,7 +72,7 @@ def logistic(x: Array) -> Array:
         return 1 / (1 + np.exp(-x))
 
 
-sigmoid = Op("sigmoid", logistic, lambda g, out, x: g * (out * (1 - out)), elementwise=True)
+sigmoid = Op("sigmoid", logistic, lambda g, out, x: g * (out * (1 - out)), elementwise=True, passes=6)
 FUNCTIONS["sigmoid"] = sigmoid.apply
 
 # Trigonometry. No rule forms x**2, which overflows near 1 / x and cancels near 1.
@@ -78,7 +82,7 @@ cos = elementwise(np.cos, lambda g, out, x: -g * np.sin(x))
 tan = elementwise(np.tan, lambda g, out, x: g * (1 + out * out))
 sinh = elementwise(np.sinh, lambda g, out, x: g * np.cosh(x))
 cosh = elementwise(np.cosh, lambda g, out, x: g * np.sinh(x))
-tanh = elementwise(np.tanh, lambda g, out, x: g * (1 - out * out))
+tanh = elementwise(np.tanh, lambda g, out, x: g * (1 - out * out), unread="args", passes=4)
 arcsin = elementwise(np.arcsin, lambda g, out, x: g / np.sqrt((1 - x) * (1 + x)))
 arccos = elementwise(np.arccos, lambda g, out, x: -g / np.sqrt((1 - x) * (1 + x)))
 arcsinh = elementwise(np.arcsinh, lambda g, out, x: g / np.hypot(1, x))

@@ -11,13 +11,18 @@ from ..engine.writes import view
 from .arguments import integers
 
 reshaped = Op(
-    "reshape", lambda x, shape: x.reshape(shape), lambda g, out, x, shape: g.reshape(x.shape), selects=True
+    "reshape",
+    lambda x, shape: x.reshape(shape),
+    lambda g, out, x, shape: g.reshape(x.shape),
+    selects=True,
+    unread="out args",
 )
 transposed = Op(
     "transpose",
     lambda x, axes: x.transpose(axes),
     lambda g, out, x, axes: g.transpose(sorted(range(x.ndim), key=axes.__getitem__)),
     selects=True,
+    unread="out args",
 )
 broadcast = Op("broadcast_to", np.broadcast_to, lambda g, out, x, shape: g, broadcasts=True, selects=True)
 copied = Op("copy", lambda x, order: x.copy(order), lambda g, out, x, order: g, selects=True)

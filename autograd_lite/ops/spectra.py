@@ -100,6 +100,8 @@ def svd_shapes(a: Array, full: bool) -> Shapes:
 
 
 def svd_forward(a: Array, full: bool, hermitian: bool) -> Array:
+    if not np.isfinite(a).all():  # LAPACK never returns from an infinity
+        raise np.linalg.LinAlgError("svd needs finite entries, but the matrix has a NaN or an infinity")
     u, s, vh = np.linalg.svd(a, full, True, hermitian)
     return pack([s, u, vh], a)
 

@@ -11,7 +11,7 @@ from typing import Any
 import numpy as np
 
 from ..engine import Array
-from ..engine.writes import is_stand_in
+from ..engine.forgetting import is_stand_in
 from .picture import Picture, arrow_id, box_id, check_size
 from .rules import Rules, Working
 from .story import Contribution, Story, Value

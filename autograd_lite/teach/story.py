@@ -10,9 +10,9 @@ import numpy as np
 
 from .. import engine
 from ..engine import Array, Node, Op, backpropagate
+from ..engine.forgetting import is_stand_in, remember
 from ..engine.graph import ancestors
 from ..engine.totals import dense, unbroadcast
-from ..engine.writes import is_stand_in
 from .names import Key, Names, key_of
 from .words import brief, call, few, is_numeric, printable, with_shape
 
@@ -135,6 +135,7 @@ class Story:
                 "retain_graph=True to backward(), or compute the result again, with detach() on any value "
                 "carried over from the last step"
             )
+        remember(nodes)
         self.values: list[Value] = []
         self.seed = seed
         keys = {key for node in nodes for key in map(key_of, node.parents, node.args)}

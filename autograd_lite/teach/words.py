@@ -7,7 +7,7 @@ from typing import Any, TypeVar
 import numpy as np
 
 from ..engine import Array, value_of
-from ..engine.writes import is_stand_in
+from ..engine.forgetting import is_stand_in
 
 Item = TypeVar("Item")
 

@@ -143,3 +143,13 @@ def test_a_primitive_needs_a_rule_for_each_variable():
         op(leaf(1.0), leaf(2.0))
     with pytest.raises(TypeError, match="keyword b"):
         op(leaf(1.0), b=leaf(2.0))
+
+
+def test_large_values_that_no_rule_reads_are_not_kept_but_can_be_explained():
+    x = leaf(np.linspace(-1, 1, 1_000_000))
+    tracemalloc.start()
+    y = (((x + 1) - 0.5).reshape(-1, 10) + 2).relu()
+    kept = tracemalloc.get_traced_memory()[0]
+    tracemalloc.stop()
+    assert kept < 1.5 * x.nbytes
+    assert_array_equal(ag.explain(y.sum()).steps[-1].value, x.data + 1)

@@ -1,11 +1,14 @@
 """The properties that every op must have, on the random examples of tests/cases."""
 
+from unittest import mock
+
 import numpy as np
 import pytest
 from hypothesis import given, settings
 
 import autograd_lite as ag
-from autograd_lite.engine import OPS, Watcher, value_of, watching
+from autograd_lite import parallel
+from autograd_lite.engine import OPS, Watcher, op, value_of, watching
 from autograd_lite.testing import LAYOUTS
 from tests.cases import CASES
 
@@ -72,6 +75,19 @@ def check_layouts(f, args, rng):
             assert_close(a, b)
 
 
+def check_as_if_large(f, args):
+    """Large arrays are worked on in blocks, and forgotten where an op says that its rules never read them."""
+
+    def derivatives():
+        gradient = ag.grad(lambda xs: np.sum(np.sin(f(*xs))))
+        return [*gradient(args), *ag.jvp(gradient, [args], [args])[1]]
+
+    expected = derivatives()
+    with mock.patch.object(op, "LARGE", 0), mock.patch.object(parallel, "BLOCK", 3):
+        for found, wanted in zip(derivatives(), expected):
+            assert_close(found, wanted)
+
+
 @pytest.mark.parametrize("name", CASES)
 def test_op(name):
     @few
@@ -84,6 +100,7 @@ def test_op(name):
         check_linearity_and_forward_mode(f, args, rng)
         check_float32(f, args, reference, rng)
         check_layouts(f, args, rng)
+        check_as_if_large(f, args)
 
     check()
 

@@ -4,7 +4,7 @@ from typing import Any
 
 import numpy as np
 
-from ...engine import Array, Tensor, as_tensor, value_of, wrap
+from ...engine import Array, Node, Tensor, as_tensor, value_of, wrap
 from ...ops.elementwise import sigmoid
 from ..inputs import InputError, alike, check_choice, check_fraction, check_shape, floating, in_range, indices
 from ..kernels import losses as kernels
@@ -94,8 +94,9 @@ def binary_cross_entropy(input: Any, target: Any, weight: Any = None, *, reducti
                 "for raw scores use binary_cross_entropy_with_logits"
             )
     rounded = np.minimum(value_of(p), 1 - value_of(p)) < np.sqrt(np.finfo(p.dtype).eps)
-    logits = logits_behind(p) if rounded.any() else None
+    logits = logits_behind(p._node) if rounded.any() else None
     if logits is not None:
+        rounded &= np.isclose(sigmoid(value_of(logits)), value_of(p), atol=0)  # unless `.data` was edited
         p = np.where(rounded, 0.5, p)
     losses = kernels.probability_loss(p, y)
     if logits is not None:
@@ -106,17 +107,15 @@ def binary_cross_entropy(input: Any, target: Any, weight: Any = None, *, reducti
 REARRANGEMENTS = {"reshape", "transpose", "getitem", "copy", "astype", "identity", "concatenate", "stack"}
 
 
-def logits_behind(p: Tensor) -> Tensor | None:
-    """`z`, if the graph shows that `p` is `sigmoid(z)`, perhaps rearranged since."""
-    node = p._node
-    if node is None or node.op is None or node.released or not np.array_equal(node.out, p._value):
+def logits_behind(node: Node | None) -> Tensor | None:
+    """`z`, if the graph shows that the node's value is `sigmoid(z)`, perhaps rearranged since."""
+    if node is None or node.op is None or node.released or not node.op.built_in:
         return None
-    operands = [wrap(arg, parent) for arg, parent in zip(node.args, node.parents)]
     if node.op.name in (sigmoid.name, "expit"):
-        return operands[0]
+        return wrap(node.args[0], node.parents[0])
     if node.op.name not in REARRANGEMENTS:
         return None
-    logits = list(map(logits_behind, operands))
+    logits = list(map(logits_behind, node.parents))
     return None if any(z is None for z in logits) else as_tensor(node.op(*logits, **node.settings))
 
 

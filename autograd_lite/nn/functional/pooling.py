@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from ...engine import Array, Tensor, as_tensor, state
+from ...engine import Array, Tensor, as_tensor
 from ..inputs import InputError, floating, sizes
 from ..kernels import pooling as kernels
 from ..kernels.windows import Window
@@ -29,9 +29,7 @@ def max_pool(axes: int, input: Any, *settings: Any) -> Tensor:
     name = f"max_pool{axes}d"
 
     def run(x: Tensor) -> Any:
-        return kernels.max_pool(
-            x, window=pool_window(name, x, *settings), mark=x.requires_grad and state.recording
-        )
+        return kernels.max_pool(x, pool_window(name, x, *settings))
 
     return with_batch(name, floating(input), axes, run)
 

@@ -27,10 +27,12 @@ def positive_part(x: Array) -> Array:
 
 relu = Op(
     "relu",
-    lambda x: blockwise(positive_part, [x], passes=3),
-    lambda g, out, x: blockwise(lambda g, out: g * (out != 0), (g, out), passes=4),
+    positive_part,
+    lambda g, out, x: g * (out != 0),
     elementwise=True,
     selects=True,
+    unread="args",
+    passes=4,
 )
 FUNCTIONS["relu"] = relu.apply
 
@@ -43,9 +45,10 @@ def slopes(x: Array, slope: float) -> Array:
 
 leaky_relu = Op(
     "leaky_relu",
-    lambda x, slope: blockwise(lambda x: x * slopes(x, slope), [x], passes=7),
-    lambda g, out, x, slope: blockwise(lambda g, x: g * slopes(x, slope), (g, x), passes=7),
+    lambda x, slope: x * slopes(x, slope),
+    lambda g, out, x, slope: g * slopes(x, slope),
     elementwise=True,
+    passes=7,
 )
 
 
@@ -59,12 +62,14 @@ elu = Op(
     lambda x, alpha: np.maximum(x, 0) + alpha * np.expm1(np.minimum(x, 0)),
     lambda g, out, x, alpha: g * elu_slope(x, alpha),
     elementwise=True,
+    passes=15,
 )
 softplus = Op(
     "softplus",
     lambda x: np.maximum(x, 0) + np.log1p(np.exp(-np.abs(x))),
     lambda g, out, x: g * sigmoid(x),
     elementwise=True,
+    passes=12,
 )
 
 
@@ -81,7 +86,7 @@ def gated(name: str, gate: Callable[[Array], Array], slope: Callable[[Array, Arr
     def rule(g: Array, opening: Array, wanted: Sequence[Any], x: Array) -> list[Array]:
         return [blockwise(pull, (g, x, opening), passes=12)]
 
-    return Fused(name, lambda x: blockwise(both, [x], passes=20), rule, elementwise=True)
+    return Fused(name, both, rule, elementwise=True, unread="out", passes=20)
 
 
 # A minimax fit of logit(cdf(x)) / x in powers of x**2. The cdf is then within 1.6e-7, which is float32's own
@@ -135,9 +140,11 @@ def thinned(x: Array, keep: Array, scale: float) -> Array:
 
 dropout = Op(
     "dropout",
-    lambda x, keep, scale: blockwise(thinned, (x, keep, scale), passes=4),
-    lambda g, out, x, keep, scale: blockwise(thinned, (g, keep, scale), passes=4),
+    thinned,
+    lambda g, out, x, keep, scale: thinned(g, keep, scale),
     None,
     elementwise=True,
     selects=True,
+    unread="out args",
+    passes=4,
 )

@@ -123,12 +123,14 @@ conv: Op = Op(
     lambda g, out, x, weight, bias, **how: conv_transpose(g, weight, **how),
     lambda g, out, x, weight, bias, **how: conv_weight(x, g, **how),
     lambda g, out, x, weight, bias, **how: g.sum(axis=(0, *range(2, g.ndim))),
+    unread="out",
 )
 conv_transpose: Op = Op(
     "conv_transpose",
     spread_back,
     lambda g, out, y, weight, **how: conv(g, weight, None, **how),
     lambda g, out, y, weight, **how: conv_weight(g, y, **how),
+    unread="out",
 )
 conv_weight: Op = Op(
     "conv_weight",

@@ -11,13 +11,12 @@ def batch_innermost(x: Array) -> bool:
     return type(x) is np.ndarray and x.ndim == 2 and not x.flags.c_contiguous and x.flags.f_contiguous
 
 
-def times(a: Array, b: Array, x: Array) -> Array:
-    """`a @ b`, in a layer whose input is `x`.
+def shared_product(a: Array, b: Array) -> Array:
+    """`a @ b` on our own threads, for a layer whose input is batch-innermost.
 
-    A batch-innermost input comes from a convolution. There our own threads share out the product, since
-    BLAS's would go on spinning through the convolutions that follow.
+    Such an input comes from a convolution, and BLAS's threads would go on spinning through the next ones.
     """
-    if not batch_innermost(x) or not type(a) is type(b) is np.ndarray:
+    if not type(a) is type(b) is np.ndarray:
         return a @ b
     out = np.empty((len(a), b.shape[1]), np.result_type(a, b))
 
@@ -29,7 +28,7 @@ def times(a: Array, b: Array, x: Array) -> Array:
 
 
 def affine(x: Array, weight: Array, bias: Array) -> Array:
-    out = times(weight, x.T, x).T if batch_innermost(x) else rows(x) @ weight.T
+    out = shared_product(weight, x.T).T if batch_innermost(x) else rows(x) @ weight.T
     if bias is not None:
         out += bias
     return out if x.ndim == 2 else out.reshape(*x.shape[:-1], len(weight))
@@ -37,7 +36,7 @@ def affine(x: Array, weight: Array, bias: Array) -> Array:
 
 def linear_input(g: Array, out: Array, x: Array, weight: Array, bias: Array) -> Array:
     if batch_innermost(x):
-        return times(weight.T, g.T, x).T
+        return shared_product(weight.T, g.T).T
     return g @ weight if g.ndim == 2 else (rows(g) @ weight).reshape(x.shape)
 
 
@@ -45,8 +44,9 @@ linear = Op(
     "linear",
     affine,
     linear_input,
-    lambda g, out, x, weight, bias: times(rows(g).T, rows(x), x),
+    lambda g, out, x, weight, bias: shared_product(g.T, x) if batch_innermost(x) else rows(g).T @ rows(x),
     lambda g, out, x, weight, bias: np.add.reduce(rows(g), axis=0),
+    unread="out",
 )
 
 
@@ -68,6 +68,7 @@ scores: Op = Op(
     lambda g, out, queries, keys, mask: g.mT @ queries,
     lambda g, out, queries, keys, mask: g,
     broadcasts=True,
+    unread="out",
 )
 attend: Op = Op(
     "attend",
@@ -75,4 +76,5 @@ attend: Op = Op(
     lambda g, out, weights, values: scores(g, values, None),
     lambda g, out, weights, values: weights.mT @ g,
     broadcasts=True,
+    unread="out",
 )

@@ -74,7 +74,7 @@ def normalize_rule(
     )
 
 
-normalize = Fused("normalize", normalize_forward, normalize_rule)
+normalize = Fused("normalize", normalize_forward, normalize_rule, unread="out")
 
 
 def rescale_forward(x: Array, mean: Array, scale: Array, bias: Array) -> Array:
@@ -87,10 +87,12 @@ def rescale_forward(x: Array, mean: Array, scale: Array, bias: Array) -> Array:
 
 rescale = Op(
     "rescale",
-    lambda *operands: blockwise(rescale_forward, operands, passes=4),
+    rescale_forward,
     lambda g, out, x, mean, scale, bias: g * scale,
     lambda g, out, x, mean, scale, bias: -g * scale,
     lambda g, out, x, mean, scale, bias: g * (x - mean),
     lambda g, out, x, mean, scale, bias: g,
     elementwise=True,
+    unread="out",
+    passes=4,
 )

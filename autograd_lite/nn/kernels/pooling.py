@@ -1,12 +1,11 @@
 """Pooling. `pool` adds up the `chosen` taps of each window, and `unpool` is its adjoint."""
 
 import math
-from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
 
-from ...engine import Array, Fused, Op, value_of
+from ...engine import Array, Op, Tensor, state, value_of
 from ...parallel import each_block
 from .windows import Window, fold, shown, stored, strided_taps, taps_in, tiles, unfold
 
@@ -49,7 +48,7 @@ def scatter(g: Array, window: Window, chosen: Array) -> Array:
 
 def largest(x: Array, window: Window, mark: bool) -> tuple[Array, Array]:
     """Each window's maximum and, if asked to `mark` it, the first tap that has it."""
-    x = stored(value_of(x))
+    x = stored(x)
     shape = (len(x), taps_in(window), math.prod(window.out) * x.shape[-1])
     out = np.empty((len(x), 1, shape[2]), x.dtype)
     chosen = np.empty(shape if mark else 0, bool)
@@ -72,12 +71,18 @@ def largest(x: Array, window: Window, mark: bool) -> tuple[Array, Array]:
     return shown(out.reshape(len(x), *window.out, x.shape[-1])), marks
 
 
-def max_pool_rule(
-    g: Array, chosen: Array, wanted: Sequence[Any], x: Array, window: Window, mark: bool
-) -> Any:
-    return [unpool(g, window=window, chosen=chosen)]
+def spread_out(g: Array, out: Array, x: Array, window: Window, chosen: Array) -> Array:
+    return unpool(g, window=window, chosen=chosen)
 
 
-pool: Op = Op("pool", gather, lambda g, out, x, **how: unpool(g, **how), selects=True)
-unpool: Op = Op("unpool", scatter, lambda g, out, y, **how: pool(g, **how), selects=True)
-max_pool = Fused("max_pool", largest, max_pool_rule, selects=True)
+PICKS: dict[str, Any] = {"selects": True, "unread": "out args"}
+pool = Op("pool", gather, spread_out, **PICKS)
+unpool: Op = Op("unpool", scatter, lambda g, out, y, **how: pool(g, **how), **PICKS)
+maximum = Op("max_pool", lambda x, window, chosen: largest(x, window, False)[0], spread_out, **PICKS)
+
+
+def max_pool(x: Tensor, window: Window) -> Tensor:
+    """The marks come out of the same sweep as the maxima, and become a setting of the node."""
+    value = value_of(x)
+    out, chosen = largest(value, window, mark=x.requires_grad and state.recording)
+    return maximum.record([value], {"window": window, "chosen": chosen}, [x._node], out)
