@@ -6,7 +6,7 @@ import os
 import threading
 from collections.abc import Callable, Mapping, Sequence
 from contextvars import copy_context
-from functools import cache, partial
+from functools import cache, lru_cache, partial
 from typing import Any, TypeVar
 
 import numpy as np
@@ -15,7 +15,7 @@ Result = TypeVar("Result")
 
 MOST_THREADS = 8  # beyond this they only queue for the GIL
 SHARE = 100.0  # microseconds of work that repay waking a thread
-BLOCK = 1 << 17  # entries in a block: its temporaries stay in cache, and its calls outlast a GIL handover
+BLOCK = 1 << 18  # entries in a block: its temporaries stay in cache, and its calls outlast a GIL handover
 PLAIN = frozenset({np.ndarray, np.float32, np.float64, float, int, bool, type(None)})
 NO_SETTINGS: Mapping[str, Any] = {}
 
@@ -75,6 +75,12 @@ def blocks(start: int, stop: int, most: int) -> list[slice]:
     return [slice(start + length * i // count, start + length * (i + 1) // count) for i in range(count)]
 
 
+@lru_cache(maxsize=1024)
+def piece(length: int, most: int) -> int:
+    """The largest divisor of `length` up to `most`; or `length` itself, if they are all far smaller."""
+    return next((size for size in range(min(most, length), most // 8, -1) if not length % size), length or 1)
+
+
 def each_block(work: Callable[[slice], object], length: int, entries: int, passes: float) -> None:
     """`work(block)` over `range(length)`, which stands for `entries` entries swept `passes` times."""
     if entries <= BLOCK:
@@ -85,7 +91,9 @@ def each_block(work: Callable[[slice], object], length: int, entries: int, passe
         for block in blocks(start, stop, BLOCK * length // entries):
             work(block)
 
-    in_parallel(share, length, entries * passes / 15_000)
+    with np.errstate():  # which restores the buffer size
+        np.setbufsize(1024)  # ufuncs copy runs shorter than their buffer, at twice the cost
+        in_parallel(share, length, entries * passes / 15_000)
 
 
 def blockwise(
@@ -114,11 +122,11 @@ def blockwise(
         result = function(
             *[array[index] if is_cut else array for array, is_cut in zip(arrays, cut)], **settings
         )
-        for key, piece in enumerate(result) if type(result) is tuple else [(None, result)]:
+        for key, part in enumerate(result) if type(result) is tuple else [(None, result)]:
             if key not in outs:
-                shape = (*piece.shape[:axis], length, *piece.shape[axis + 1 :])
-                outs.setdefault(key, np.empty_like(lead, piece.dtype, shape=shape))
-            outs[key][index] = piece
+                shape = (*part.shape[:axis], length, *part.shape[axis + 1 :])
+                outs.setdefault(key, np.empty_like(lead, part.dtype, shape=shape))
+            outs[key][index] = part
 
     each_block(work, length, lead.size, passes)
     return outs[None] if None in outs else tuple(outs[key] for key in range(len(outs)))

@@ -96,6 +96,7 @@ def main():
                 " / ".join(f"{harness.peak_memory(row, name):.0f}" for name in (OURS, options.peers[0]))
             )
         print(f"| {' | '.join(cells)} |", flush=True)
+    arena.close()
     print(f"\nGeometric mean over {options.peers[0]}: {statistics.geometric_mean(medians.values()):.2f}×")
     if options.chart:
         chart(medians, options.chart)

@@ -44,6 +44,10 @@ class Arena:
     def __init__(self, libraries, rounds):
         self.processes, self.rounds = {library: new_process() for library in libraries}, rounds
 
+    def close(self):
+        for process in self.processes.values():
+            process.shutdown()
+
     def times(self, row):
         """For each library that can do the job, its seconds in each round."""
         able = {name: p for name, p in self.processes.items() if p.submit(prepare, row, name).result()}

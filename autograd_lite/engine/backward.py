@@ -7,9 +7,10 @@ from __future__ import annotations
 
 from collections.abc import Collection, Sequence
 from heapq import heappop
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
+from numpy import ndarray
 
 from .forgetting import LARGE
 from .graph import RELEASED, Array, Node, between, release
@@ -39,6 +40,8 @@ class Step(NamedTuple):
 class Pass:
     """One sweep. With `targets` it visits only what leads to them; with `record` it is itself recorded."""
 
+    careful = False
+
     def __init__(self, targets: Collection[Node], route: set[Node] | None, record: bool, observe: bool):
         self.targets, self.route, self.record, self.observed = targets, route, record, observe
         self.totals = Totals()
@@ -50,9 +53,9 @@ class Pass:
     def run(self, root: Node, seed: Array) -> bool:
         """Sweep from `root`. False means that a NaN turned up, and the sweep may have stopped early."""
         totals, targets, route = self.totals, self.targets, self.route
-        queue, pending, add = totals.queue, totals.pending, totals.add
+        queue, pending, add, visited = totals.queue, totals.pending, totals.add, self.visited
         pull = self.observe if self.observed else self.pull
-        direct = type(self) is Pass and not (self.observed or self.record)
+        direct = not (self.careful or self.observed or self.record)
         add(root, seed, seed)
         while queue:
             node = heappop(queue)[1]
@@ -61,10 +64,13 @@ class Pass:
                 g = self.arrive(node, g)
                 if g is None:
                     return False
-            op, args, parents = node.op, node.args, node.parents
-            if op is None or (parents is RELEASED and node in targets):
+            op, args = node.op, node.args
+            parents: Sequence[Any] = node.parents
+            if op is None:
                 continue
             if parents is RELEASED:
+                if node in targets:
+                    continue
                 raise RuntimeError(
                     "this graph was released by an earlier backward(): compute the result again, pass "
                     "retain_graph=True to that call, or detach() a value carried over from the last step"
@@ -73,16 +79,17 @@ class Pass:
                 parents = [parent if parent in route else None for parent in parents]
                 if not any(parents):
                     continue
-            self.visited.append(node)
-            if direct and op.simple and not node.settings and g.size <= LARGE:
-                # What `distribute` does, without its overhead: most nodes of a large graph are these.
-                operands = (g, node.out, *args)
-                if parents[0] is not None:
-                    add(parents[0], op.rules[0](*operands), args[0])
-                if len(args) == 2 and parents[1] is not None:
-                    add(parents[1], op.rules[1](*operands), args[1])
-            else:
+            visited.append(node)
+            if not (direct and op.simple) or node.settings or (type(g) is ndarray and g.size > LARGE):
                 totals.distribute(node, g, parents, pull)
+            elif len(args) == 1:  # the same, without its overhead: most nodes of a large graph are these
+                add(parents[0], op.rules[0](g, node.out, args[0]), args[0])
+            else:
+                a, b = args
+                if parents[0] is not None:
+                    add(parents[0], op.rules[0](g, node.out, a, b), a)
+                if parents[1] is not None:
+                    add(parents[1], op.rules[1](g, node.out, a, b), b)
         return True
 
     def pull(self, node: Node, g: Array, wanted: Sequence[Node | None]) -> Sequence[Array]:
@@ -103,7 +110,7 @@ class Pass:
         """Run the node's hooks and keep its gradient if asked to. None asks for a more careful sweep."""
         tap = node.tap
         keep = node in self.targets or (self.route is None and tap is not None and tap.dtype is not None)
-        if (keep or (tap and tap.hooks)) and self.suspect(g):
+        if (keep or (tap and tap.hooks)) and not self.careful and has_nan(g):
             return None
         if tap is not None and tap.hooks:
             if node not in self.hooked:  # hooks run once, even if the sweep is repeated
@@ -113,9 +120,6 @@ class Pass:
             self.found[node] = g
         self.totals.owned.discard(node)
         return g
-
-    def suspect(self, g: Array) -> bool:
-        return has_nan(value_of(g))
 
 
 def backpropagate(

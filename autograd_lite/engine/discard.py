@@ -21,6 +21,8 @@ from .totals import Patch, Totals, unbroadcast
 
 
 class CarefulPass(Pass):
+    careful = True
+
     def run(self, root: Node, seed: Array) -> bool:
         # Zeros in the seed select, as a row of a Jacobian does, unless the seed is itself a variable.
         variable = isinstance(seed, Tensor) and seed.requires_grad
@@ -29,9 +31,6 @@ class CarefulPass(Pass):
         self.used.add(root, used, used)
         self.support = supports(root)
         return super().run(root, seed)
-
-    def suspect(self, g: Array) -> bool:
-        return False
 
     def pull(self, node: Node, g: Array, wanted: Sequence[Node | None]) -> Sequence[Array]:
         op, used = node.op, self.used.pending.pop(node)

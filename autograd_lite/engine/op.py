@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable, Sequence
 from typing import Any
 
-import numpy as np
+from numpy import ndarray
 
 from ..parallel import blockwise
 from .forgetting import LARGE, forget
@@ -81,7 +81,8 @@ class Op:
                 return Op.__call__(self, *adopt(operands), **settings)
             else:
                 return self.evaluate(operands, settings)[0]
-        return self.record(args, settings, parents, *self.evaluate(args, settings))
+        out, saved = self.evaluate(args, settings)
+        return self.record(args, settings, parents, out, saved)
 
     def evaluate(self, args: Sequence[Array], settings: dict[str, Any]) -> tuple[Array, Any]:
         """The result on plain values, and what the op saves for its rule."""
@@ -100,17 +101,18 @@ class Op:
                 return self(a) if b is UNARY else self(a, b)
             args, parents, parent = (a, b._value), (None, b._node), b._node
         elif b is UNARY:
-            if a._value.size > LARGE:
+            if type(a._value) is ndarray and a._value.size > LARGE:
                 return self(a)
             args, parents, parent = (a._value,), (a._node,), a._node
-        elif isinstance(b, Tensor) and not b._open:
-            args, parents, parent = (a._value, b._value), (a._node, b._node), a._node or b._node
         elif type(b) in NUMBERS:
             args, parents, parent = (a._value, b), (a._node, None), a._node
+        elif isinstance(b, Tensor) and not b._open:
+            args, parents, parent = (a._value, b._value), (a._node, b._node), a._node or b._node
         else:
             return self(a, b)
         out = self.forward(*args)
-        if parent is None or parent.parents is RELEASED or not state.ordinary or out.size > LARGE:
+        large = type(out) is ndarray and out.size > LARGE
+        if large or parent is None or parent.parents is RELEASED or not state.ordinary:
             return self.record(args, NO_SETTINGS, parents, out)
         return wrap(out, new_node(self, args, NO_SETTINGS, parents, out))
 
@@ -143,12 +145,12 @@ class Op:
         self, g: Array, out: Array, saved: Any, wanted: Sequence[Any], args: Sequence[Array], settings: Any
     ) -> Sequence[Array]:
         """The gradient of each operand that is `wanted`, and None for the others."""
-        grads = []
+        grads, values = [], (g, out, *args)
         for rule, want in zip(self.rules, wanted):
             if want and self.passes:
-                grads.append(blockwise(rule, (g, out, *args), self.passes, settings=settings))
+                grads.append(blockwise(rule, values, self.passes, settings=settings))
             else:
-                grads.append(rule(g, out, *args, **settings) if want else None)
+                grads.append(rule(*values, **settings) if want else None)
         return grads
 
     def differentiates(self, position: int) -> bool:
@@ -176,7 +178,7 @@ class Fused(Op):
         self, g: Array, out: Array, saved: Any, wanted: Sequence[Any], args: Sequence[Array], settings: Any
     ) -> Sequence[Array]:
         if saved is not None and isinstance(out, Tensor):
-            args = [wrap(arg) if type(arg) is np.ndarray else arg for arg in args]
+            args = [wrap(arg) if type(arg) is ndarray else arg for arg in args]
             saved = self.forward(*args, **settings)[1]
         grads: Sequence[Array] = self.rules[0](g, saved, wanted, *args, **settings)
         return grads

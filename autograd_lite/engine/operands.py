@@ -12,6 +12,7 @@ from .graph import Array
 from .mode import state
 
 NUMBERS = frozenset({float, int, bool, type(None)})
+COMMON = frozenset(map(np.dtype, ("f4", "f8", "i8", "u1", "?")))  # these need no second look
 
 
 def holds_tensor(items: Iterable[Any]) -> bool:
@@ -24,7 +25,10 @@ def holds_tensor(items: Iterable[Any]) -> bool:
 
 def real_array(data: Any, dtype: Any = None, copy: bool | None = None) -> Array:
     """`data` as an ndarray of real numbers in native byte order."""
-    if type(data) is not np.ndarray:
+    if type(data) is np.ndarray:
+        if data.dtype in COMMON and (dtype is None or dtype in COMMON):
+            return np.array(data, dtype, copy=copy)
+    else:
         if isinstance(data, np.ndarray) and np.ma.is_masked(data):
             raise TypeError("a masked array would lose its mask: pass array.filled(value) instead")
         data = np.asarray(data)

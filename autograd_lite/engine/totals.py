@@ -46,26 +46,27 @@ class Totals:
             self.owned.add(hands_on)
 
     def add(self, node: Node, grad: Array, like: Array) -> None:
-        total = self.pending.get(node)
+        pending = self.pending
+        total = pending.get(node)
         if total is None:
             heappush(self.queue, (node.order, node))
         kind = type(grad)
         if kind is type(like) and kind in SCALARS:
-            self.pending[node] = grad if total is None else total + grad
+            pending[node] = grad if total is None else total + grad
         elif kind is Patch:
             if total is None or node not in self.owned or not like.ndim:
                 total = np.zeros_like(like) if total is None else writable_copy(total)
                 self.owned.add(node)
-            self.pending[node] = patched(total, grad)
+            pending[node] = patched(total, grad)
         else:
             if grad.shape != like.shape or grad.dtype is not like.dtype:
                 grad = unbroadcast(grad, like)
             if total is None:
-                self.pending[node] = grad
+                pending[node] = grad
             elif type(total) is kind is np.ndarray and node in self.owned:
                 total += grad
             else:
-                self.pending[node] = total + grad
+                pending[node] = total + grad
                 if like.ndim:
                     self.owned.add(node)
 
@@ -101,5 +102,7 @@ def snapshot(grad: Array) -> Array:
 
 
 def has_nan(grad: Array) -> bool:
-    largest = np.maximum.reduce(grad, axis=None, initial=0) if grad.ndim else grad
-    return bool(largest != largest)
+    value = value_of(grad)
+    if type(value) is np.ndarray:
+        value = value.size and value.item(value.argmax())  # argmax stops at the first NaN
+    return bool(value != value)

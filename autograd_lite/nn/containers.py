@@ -3,6 +3,11 @@
 from collections.abc import Iterable, Iterator, Mapping
 from typing import Any, Self
 
+import numpy as np
+
+from ..engine.forgetting import LARGE
+from .layers.activations import ReLU
+from .layers.pooling import MaxPool1d, MaxPool2d
 from .module import Module
 
 
@@ -11,6 +16,9 @@ class Container(Module):
 
     def _items(self) -> dict[str, Any]:
         return {name: item for name, item in vars(self).items() if isinstance(item, Module)}
+
+    def _list(self) -> list[Any]:
+        return [item for item in vars(self).values() if isinstance(item, Module)]
 
     def _put(self, name: str, module: Module) -> None:
         if not isinstance(module, Module):
@@ -21,7 +29,7 @@ class Container(Module):
         setattr(self, name, module)
 
     def __len__(self) -> int:
-        return len(self._items())
+        return len(self._list())
 
 
 class ModuleList(Container):
@@ -43,10 +51,10 @@ class ModuleList(Container):
             self._put(name, item)
 
     def __iter__(self) -> Iterator[Any]:
-        return iter([item for item in vars(self).values() if isinstance(item, Module)])
+        return iter(self._list())
 
     def __getitem__(self, index: int | slice) -> Any:
-        return ModuleList(list(self)[index]) if isinstance(index, slice) else list(self)[index]
+        return ModuleList(self._list()[index]) if isinstance(index, slice) else self._list()[index]
 
     def __setitem__(self, index: int, module: Module) -> None:
         self._put(list(self._items())[index], module)
@@ -66,9 +74,17 @@ class Sequential(ModuleList):
         return super().__getitem__(index)
 
     def forward(self, input: Any) -> Any:
-        for module in self:
+        modules = self._list()
+        for position, module in enumerate(modules, 1):
+            if type(module) is ReLU and worth_pooling_first(modules[position : position + 1], input):
+                module, modules[position] = modules[position], module
             input = module(input)
         return input
+
+
+def worth_pooling_first(following: list[Module], x: Any) -> bool:
+    """ReLU and max pooling commute, in value and gradient, and pooling leaves ReLU far less to do."""
+    return bool(following) and type(following[0]) in (MaxPool1d, MaxPool2d) and np.size(x) > LARGE
 
 
 class ModuleDict(Container):

@@ -53,7 +53,7 @@ def indices(given: Any, what: str) -> Array:
 
 def in_range(array: Array, count: int) -> bool:
     """Whether all these indices lie in range(count). Unsigned, a negative one is huge."""
-    return bool(np.maximum.reduce(array.view(np.uintp), axis=None) < count) if array.size else True
+    return not array.size or 0 <= array.item(array.view(np.uintp).argmax()) < count
 
 
 def sizes(given: Any, count: int, name: str, least: int = 1) -> tuple[int, ...]:

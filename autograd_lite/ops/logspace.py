@@ -10,41 +10,37 @@ from .elementwise import LN2, elementwise, sigmoid
 from .reductions import Axes, along_first_axis, axes_of, with_axes, without_axes
 
 
-def exponentials(x: Array, axis: Axes) -> tuple[Array, Array, Array]:
-    """Each row's peak, the exponentials of `x - peak`, and their sum, which is never below 1."""
+def below_peak(x: Array, axis: Axes) -> tuple[Array, Array, bool]:
+    """Each row's peak; `x - peak`, where -inf stays -inf and +inf is 0; and whether all peaks are finite."""
     peak = np.maximum.reduce(x, axis, keepdims=True, initial=-np.inf)
-    if np.isfinite(peak).all():
-        terms = np.asarray(x - peak)
-        np.exp(terms, out=terms)
-        return peak, terms, np.add.reduce(terms, axis, keepdims=True)
-    terms = np.exp(below(x, peak))
-    return peak, terms, np.maximum(np.add.reduce(terms, axis, keepdims=True), 1)
-
-
-def below(x: Array, peak: Array) -> Array:
-    """`x - peak`, where -inf stays -inf and entries of +inf are level with the peak."""
-    if np.isfinite(peak).all():
-        return x - peak
+    if np.count_nonzero(np.isfinite(peak)) == peak.size:
+        return peak, np.asarray(x - peak), True
     with np.errstate(invalid="ignore"):
-        return np.where(x == peak, np.where(x == -np.inf, x, 0), x - peak)
+        return peak, np.where(x == peak, np.where(x == -np.inf, x, 0), x - peak), False
+
+
+def total_of(terms: Array, axis: Axes, finite: bool) -> Array:
+    """The peak's own term is 1, so only a row that is all -inf needs raising to 1."""
+    total = np.add.reduce(terms, axis, keepdims=True)
+    return total if finite else np.maximum(total, 1)
 
 
 def softmax_forward(x: Array, axis: Axes) -> Array:
-    _, terms, total = exponentials(x, axis)
-    terms /= total
-    return terms
+    _, out, finite = below_peak(x, axis)
+    np.exp(out, out)
+    out /= total_of(out, axis, finite)
+    return out
 
 
 def log_softmax_forward(x: Array, axis: Axes) -> Array:
-    peak, _, total = exponentials(x, axis)
-    out = below(x, peak)
-    out -= np.log(total)
+    _, out, finite = below_peak(x, axis)
+    out -= np.log(total_of(np.exp(out), axis, finite))
     return out
 
 
 def logsumexp_forward(x: Array, axis: Axes, keepdims: bool) -> Array:
-    peak, _, total = exponentials(x, axis)
-    return without_axes(peak + np.log(total), axis, keepdims)
+    peak, below, finite = below_peak(x, axis)
+    return without_axes(peak + np.log(total_of(np.exp(below), axis, finite)), axis, keepdims)
 
 
 def softmax_rule(g: Array, out: Array, x: Array, axis: Axes) -> Array:

@@ -1,15 +1,18 @@
 """Updating many small parameters as one flat array, and a large one a cache-sized block at a time."""
 
+import operator
 from collections.abc import Callable
 from itertools import accumulate, pairwise
 from typing import Any
 
 import numpy as np
 
-from ..engine import Array, Tensor, value_of, writes
-from ..parallel import each_block
+from ..engine import Array, Tensor, writes
+from ..parallel import blocks, each_block
 
 SMALL = 1 << 14  # up to here, copying a parameter costs less than the NumPy calls it saves
+IN_CACHE = 1 << 15
+SHARED = 1 << 20  # from here on, more cores beat staying in cache
 
 
 class Bundle:
@@ -17,7 +20,9 @@ class Bundle:
 
     def __init__(self, params: list[Tensor], moments: dict[str, float], states: dict[Tensor, Any]) -> None:
         ends = list(accumulate((p.size for p in params), initial=0))
-        self.params = params
+        self.params: list[Any] = params
+        self.weights: Array = None  # after the last step, when each parameter was `given` a view of them
+        self.given: list[Array] = [None] * len(params)
         self.places = [(slice(*span), p.shape) for span, p in zip(pairwise(ends), params)]
         self.states = [states.setdefault(p, {"step": 0}) for p in params]
         self.flat = {name: np.full(ends[-1], first, params[0].dtype) for name, first in moments.items()}
@@ -28,21 +33,32 @@ class Bundle:
                 state[name] = part
 
     def parts(self, flat: Array) -> list[Array]:
-        return [flat[span].reshape(shape) for span, shape in self.places]
+        return [flat[span] if len(shape) == 1 else flat[span].reshape(shape) for span, shape in self.places]
 
     def advance(self, update: Callable[..., Array], group: dict[str, Any]) -> None:
-        w = joined([value_of(p) for p in self.params])
-        g = joined([p.grad for p in self.params])
-        new = np.empty_like(w)  # the old weights may still be in a graph
+        values = [p._value for p in self.params]
+        if not all(map(operator.is_, values, self.given)):  # they were changed since the last step
+            self.weights = joined(values)
+        w, g = self.weights, joined([p._node.tap.grad for p in self.params])
         step = self.states[0]["step"] + 1
+        # The old weights may still be in a graph, so the new ones get an array of their own.
+        if len(w) <= IN_CACHE:
+            new = w - update(w, g, self.flat, step, group)
+        else:
+            new = np.empty_like(w)
 
-        def work(block: slice) -> None:
-            state = {name: flat[block] for name, flat in self.flat.items()}
-            np.subtract(w[block], update(w[block], g[block], state, step, group), out=new[block])
+            def work(block: slice) -> None:
+                state = {name: flat[block] for name, flat in self.flat.items()}
+                np.subtract(w[block], update(w[block], g[block], state, step, group), out=new[block])
 
-        each_block(work, len(w), len(w), passes=3 + 5 * len(self.flat))
-        for p, state, part in zip(self.params, self.states, self.parts(new)):
-            writes.rebind(p, part if part.ndim else part[()], p._node)
+            if len(w) > SHARED:
+                each_block(work, len(w), len(w), passes=3 + 5 * len(self.flat))
+            else:
+                for block in blocks(0, len(w), IN_CACHE):
+                    work(block)
+        self.weights, self.given = new, [part if part.ndim else part[()] for part in self.parts(new)]
+        for p, state, part in zip(self.params, self.states, self.given):
+            writes.rebind(p, part, p._node)
             state["step"] = step
 
 

@@ -24,7 +24,7 @@ expressions(
     np.tile(x, 2); np.zeros_like(x) + x; np.ones_like(x) * x; np.full_like(x, x.sum())
     np.diagflat(x, -1); np.append(x, x * x); np.hstack([x, x * x]); np.vstack([x, x * x])
     np.dstack([x, x * x]); np.column_stack([x, x * x]); np.stack([x, x * x], -1)
-    np.concatenate([x, x * x], None); x[...]; x[None]; x[x > -1]""",
+    np.concatenate([x, x * x], None); x[...]; x[None]; x[x > x.min() - 1]""",
     x="*",
 )
 expressions(

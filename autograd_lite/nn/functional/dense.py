@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from ...engine import Tensor, as_tensor, wrap
-from ..inputs import InputError, alike, check_shape, floating, in_range, indices
+from ..inputs import InputError, alike, floating, in_range, indices
 from ..kernels import dense
 
 
@@ -19,7 +19,8 @@ def linear(input: Any, weight: Any, bias: Any = None) -> Tensor:
             f"linear got an input of shape {x.shape} for a weight of shape {shape}: "
             "the last axis of the input must have in_features entries, the weight's second axis"
         )
-    check_shape("the bias of linear", bias, shape[:1])
+    if bias is not None and bias._value.shape != shape[:1]:
+        raise InputError(f"linear got a bias of shape {bias.shape} for a weight of shape {shape}")
     result: Tensor = dense.linear(x, weight, bias)
     return result
 

@@ -9,15 +9,14 @@ import numpy as np
 from ...engine import Tensor, wrap
 from ...engine.operands import real_array
 from ..inputs import InputError
-from ..kernels.windows import Sizes, Window, shown
+from ..kernels.windows import Sizes, Window, shown, stored
 
 
 def images(input: Any, dtype: Any) -> Any:
     """A plain batch as a tensor. It must be copied anyway, so it is copied into the order kernels like."""
     if type(input) is not np.ndarray or input.ndim < 3:
         return input
-    x = real_array(input)
-    return wrap(shown(np.array(x.transpose(*range(1, x.ndim), 0), dtype, order="C")))
+    return wrap(shown(stored(real_array(input), dtype)))
 
 
 def with_batch(name: str, x: Tensor, axes: int, run: Callable[[Tensor], Tensor]) -> Tensor:

@@ -6,14 +6,20 @@ in cache, and are never kept.
 
 import math
 from collections.abc import Iterator
+from functools import lru_cache
+from typing import Any
 
 import numpy as np
 
 from ...engine import Array, Op
-from ...parallel import BLOCK, blocks, in_parallel
+from ...parallel import blocks, in_parallel, piece
+from .rows import row_sums
 from .windows import Window, fold, shown, stored, taps_in, unfold
 
-FEWEST_COLUMNS = 512  # in a block of patches: BLAS repacks the weights for each one
+PATCHES = 1 << 18  # entries in a block of patches, which must fit in cache beside the result
+FEWEST_COLUMNS = 512  # in a block: BLAS repacks the weights for each one
+SMALL_PRODUCT = 1_000_000  # up to this many multiplications, OpenBLAS has kernels that skip the packing
+WIDEST_STRIP = 1024  # many strips make a result large enough for NumPy to release the GIL
 
 
 def duration(window: Window, batch: int, channels: int, outputs: int, groups: int) -> float:
@@ -22,22 +28,59 @@ def duration(window: Window, batch: int, channels: int, outputs: int, groups: in
     return batch * math.prod(window.out) * (depth * outputs / groups + 8 * (depth + outputs)) / 60_000
 
 
-def patches(x: Array, window: Window, groups: int, start: int, stop: int) -> Iterator[tuple[slice, Array]]:
-    """Blocks (groups, channels per group * taps, columns) of some output rows, and their columns."""
-    taps = unfold(x, window, start, stop)
-    depth, row = len(x) * taps_in(window), math.prod(window.out[1:]) * x.shape[-1]
-    most = max(BLOCK // max(depth, 1), FEWEST_COLUMNS)
-    lead = (slice(None),) * (1 + len(window.kernel))
+@lru_cache(maxsize=1024)
+def plan(window: Window, groups: int, depth: int, batch: int, start: int, stop: int) -> list[tuple[Any, ...]]:
+    """Blocks for some output rows: their groups, their columns, and where they are among the taps."""
+    pixel = math.prod(window.out[2:]) * batch
+    row = math.prod(window.out[1:2]) * pixel
+    most = max(PATCHES // depth, FEWEST_COLUMNS)
     if row <= 2 * most or len(window.out) == 1:
-        pieces = [taps[*lead, rows] for rows in blocks(0, stop - start, most // max(row, 1))]
+        spans = blocks(0, stop - start, most // max(row, 1))
+        places: list[Any] = [(span.start * row, span.stop * row, span) for span in spans]
     else:
-        parts = blocks(0, window.out[1], most * window.out[1] // row)
-        pieces = [taps[*lead, i, part] for i in range(stop - start) for part in parts]
-    first = start * row
-    for piece in pieces:
-        count = math.prod(piece.shape[len(lead) :])
-        yield slice(first, first + count), np.ascontiguousarray(piece).reshape(groups, depth // groups, count)
-        first += count
+        spans = blocks(0, window.out[1], most // pixel)
+        places = [
+            (i * row + span.start * pixel, i * row + span.stop * pixel, i, span)
+            for i in range(stop - start)
+            for span in spans
+        ]
+    whole = (slice(None),) * (1 + len(window.kernel))
+    return [
+        (some, slice(start * row + first, start * row + last), (some, *whole, *place))
+        for some in blocks(0, groups, most // max(row * (stop - start), 1))
+        for first, last, *place in places
+    ]
+
+
+def patches(
+    x: Array, window: Window, groups: int, start: int, stop: int, ones: bool = False
+) -> Iterator[tuple[slice, slice, Array]]:
+    """For some output rows: which groups, which columns, and their block (groups, channels * taps, columns).
+
+    With `ones`, a last row of ones lets the product add the bias too.
+    """
+    taps = unfold(x, window, start, stop)
+    taps = taps.reshape(groups, len(x) // groups, *taps.shape[1:])
+    depth = taps.shape[1] * taps_in(window)
+    for some, columns, place in plan(window, groups, depth, x.shape[-1], start, stop):
+        part, count = taps[place], columns.stop - columns.start
+        if ones:
+            block = np.empty((len(part), depth + 1, count), x.dtype)
+            block[:, depth] = 1
+            block[:, :depth].reshape(part.shape)[...] = part
+        else:
+            block = np.ascontiguousarray(part).reshape(len(part), depth, count)
+        yield some, columns, block
+
+
+def strips(matrices: Array, weights: int) -> Array:
+    """(groups, rows, columns) as a stack of narrow matrices, whose products with `weights` entries are small."""
+    groups, rows, columns = matrices.shape
+    most = SMALL_PRODUCT // weights
+    if most < 128 or columns <= min(most, WIDEST_STRIP):
+        return matrices[None]
+    width = piece(columns, min(most, WIDEST_STRIP))
+    return matrices.reshape(groups, rows, columns // width, width).transpose(2, 0, 1, 3)
 
 
 def by_group(x: Array, groups: int) -> Array:
@@ -48,13 +91,13 @@ def convolve(x: Array, weight: Array, bias: Array, window: Window, groups: int) 
     batch, x = len(x), stored(x)
     out = np.empty((len(weight), *window.out, batch), np.result_type(x, weight))
     filters, flat = by_group(weight, groups), by_group(out, groups)
-    offsets = None if bias is None else by_group(bias, groups)
+    if bias is not None:
+        filters = np.concatenate([filters, by_group(bias, groups)], axis=2)
+    size = filters[0].size
 
     def work(start: int, stop: int) -> None:
-        for columns, block in patches(x, window, groups, start, stop):
-            result = np.matmul(filters, block, out=flat[..., columns])
-            if offsets is not None:
-                result += offsets
+        for some, columns, block in patches(x, window, groups, start, stop, ones=bias is not None):
+            np.matmul(filters[some], strips(block, size), out=strips(flat[some, :, columns], size))
 
     in_parallel(work, window.out[0], duration(window, batch, len(x), len(weight), groups))
     return shown(out)
@@ -63,19 +106,18 @@ def convolve(x: Array, weight: Array, bias: Array, window: Window, groups: int) 
 def correlate(x: Array, g: Array, window: Window, groups: int) -> Array:
     """The gradient of the weight."""
     batch, x, g = len(x), stored(x), stored(g)
-    flat = by_group(g, groups)
+    flat, shape = by_group(g, groups), (len(g), len(x) // groups, *window.kernel)
+    size = math.prod(shape) // groups
 
     def work(start: int, stop: int) -> Array:
-        products = (
-            flat[..., columns] @ block.mT for columns, block in patches(x, window, groups, start, stop)
-        )
-        total = next(products)
-        for product in products:
-            total += product
+        total = np.zeros((groups, math.prod(shape[1:]), flat.shape[1]), np.result_type(x, g))
+        for some, columns, block in patches(x, window, groups, start, stop):
+            products = strips(block, size) @ strips(flat[some, :, columns], size).mT
+            total[some] += products[0] if len(products) == 1 else np.add.reduce(products)
         return total
 
     first, *others = in_parallel(work, window.out[0], duration(window, batch, len(x), len(g), groups))
-    return sum(others, first).reshape(len(g), len(x) // groups, *window.kernel)
+    return sum(others, first).mT.reshape(shape)
 
 
 def spread_back(g: Array, weight: Array, window: Window, groups: int) -> Array:
@@ -94,7 +136,7 @@ def spread_back(g: Array, weight: Array, window: Window, groups: int) -> Array:
         group = slice(start, stop) if groups > 1 else slice(None)
         mine = total[start * inputs : stop * inputs] if groups > 1 else total[start:stop]
         matrix = filters[group] if groups > 1 else filters[:, start * taps : stop * taps]
-        for rows in blocks(0, window.out[0], 8 * BLOCK // max(len(mine) * taps * row, 1)):
+        for rows in blocks(0, window.out[0], 4 * PATCHES // max(len(mine) * taps * row, 1)):
             block = multiply(matrix, flat[group, :, rows.start * row : rows.stop * row])
             shape = (len(mine), *window.kernel, rows.stop - rows.start, *window.out[1:], batch)
             fold(block.reshape(shape), window, rows.start, rows.stop, mine)
@@ -103,6 +145,12 @@ def spread_back(g: Array, weight: Array, window: Window, groups: int) -> Array:
         work, groups if groups > 1 else channels, duration(window, batch, channels, len(weight), groups)
     )
     return shown(total)
+
+
+def channel_sums(g: Array) -> Array:
+    if type(g) is np.ndarray:
+        return row_sums(by_group(stored(g), 1)[0])[:, 0]
+    return g.sum(axis=(0, *range(2, g.ndim)))
 
 
 def flipped(weight: Array, groups: int) -> Array:
@@ -122,7 +170,7 @@ conv: Op = Op(
     convolve,
     lambda g, out, x, weight, bias, **how: conv_transpose(g, weight, **how),
     lambda g, out, x, weight, bias, **how: conv_weight(x, g, **how),
-    lambda g, out, x, weight, bias, **how: g.sum(axis=(0, *range(2, g.ndim))),
+    lambda g, out, x, weight, bias, **how: channel_sums(g),
     unread="out",
 )
 conv_transpose: Op = Op(

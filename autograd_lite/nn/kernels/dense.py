@@ -3,12 +3,14 @@
 import numpy as np
 
 from ...engine import Array, Op
+from ...engine.forgetting import LARGE
 from ...ops.products import rows
 from ...parallel import in_parallel
+from .rows import row_sums
 
 
 def batch_innermost(x: Array) -> bool:
-    return type(x) is np.ndarray and x.ndim == 2 and not x.flags.c_contiguous and x.flags.f_contiguous
+    return type(x) is np.ndarray and x.flags.fnc and x.ndim == 2
 
 
 def shared_product(a: Array, b: Array) -> Array:
@@ -19,11 +21,15 @@ def shared_product(a: Array, b: Array) -> Array:
     if not type(a) is type(b) is np.ndarray:
         return a @ b
     out = np.empty((len(a), b.shape[1]), np.result_type(a, b))
+    by_columns = len(a) < b.shape[1]
 
     def work(start: int, stop: int) -> None:
-        np.matmul(a[start:stop], b, out=out[start:stop])
+        if by_columns:
+            np.matmul(a, b[:, start:stop], out=out[:, start:stop])
+        else:
+            np.matmul(a[start:stop], b, out=out[start:stop])
 
-    in_parallel(work, len(a), out.size * len(b) / 60_000)
+    in_parallel(work, max(out.shape), out.size * (len(b) + 16) / 60_000)
     return out
 
 
@@ -40,14 +46,19 @@ def linear_input(g: Array, out: Array, x: Array, weight: Array, bias: Array) -> 
     return g @ weight if g.ndim == 2 else (rows(g) @ weight).reshape(x.shape)
 
 
-linear = Op(
-    "linear",
-    affine,
-    linear_input,
-    lambda g, out, x, weight, bias: shared_product(g.T, x) if batch_innermost(x) else rows(g).T @ rows(x),
-    lambda g, out, x, weight, bias: np.add.reduce(rows(g), axis=0),
-    unread="out",
-)
+def linear_weight(g: Array, out: Array, x: Array, weight: Array, bias: Array) -> Array:
+    if batch_innermost(x):
+        return shared_product(g.T, x)
+    if x.size == x.shape[-1]:
+        return np.dot(rows(g).T, rows(x))  # for one sample, `@` takes a path ten times as slow
+    return g.T @ x if g.ndim == 2 else rows(g).T @ rows(x)
+
+
+def linear_bias(g: Array, out: Array, x: Array, weight: Array, bias: Array) -> Array:
+    return np.add.reduce(rows(g), axis=0) if g.size < LARGE else row_sums(rows(g).T)[:, 0]
+
+
+linear = Op("linear", affine, linear_input, linear_weight, linear_bias, unread="out")
 
 
 def all_pairs(queries: Array, keys: Array, mask: Array) -> Array:
@@ -55,7 +66,7 @@ def all_pairs(queries: Array, keys: Array, mask: Array) -> Array:
     batch = np.broadcast_shapes(queries.shape[:-2], keys.shape[:-2])
     out = np.empty((keys.shape[-2], *batch, queries.shape[-2]), np.result_type(queries, keys))
     scores = out.transpose(*range(1, out.ndim), 0)
-    np.matmul(keys, queries.mT, out=scores.mT)
+    np.matmul(keys, np.ascontiguousarray(queries.mT), out=scores.mT)
     if mask is not None:
         scores += mask
     return scores

@@ -11,6 +11,8 @@ from ...ops.logspace import log_normalized
 
 def label_loss(logits: Array, labels: Array, scale: float | None) -> tuple[Array, Array]:
     """Each row's cross-entropy; or, given a `scale`, their sum times that."""
+    if type(logits) is np.ndarray and logits.shape[1] < min(len(logits), 32):
+        logits = np.asfortranarray(logits)  # NumPy reduces many short rows slowly
     log_p = log_normalized(logits, axis=(1,))
     picked = log_p[np.arange(len(labels)), labels]
     return -picked if scale is None else np.add.reduce(picked) * -scale, log_p

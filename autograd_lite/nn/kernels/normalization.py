@@ -7,16 +7,7 @@ import numpy as np
 
 from ...engine import Array, Fused, Op
 from ...parallel import blockwise
-
-
-def row_sums(x: Array) -> Array:
-    return (x @ np.ones(x.shape[-1], x.dtype))[..., None]  # several times quicker than sum()
-
-
-def row_dots(a: Array, b: Array) -> Array:
-    if type(a) is np.ndarray and a.strides[-1] != a.itemsize:
-        return np.einsum("...i,...i->...", a, b)[..., None]  # follows the order in memory
-    return np.vecdot(a, b)[..., None]
+from .rows import row_dots, row_sums
 
 
 def per_row(weight: Array) -> bool:
@@ -35,7 +26,8 @@ def normalize_rows(x: Array, weight: Array, bias: Array, eps: float) -> tuple[Ar
         centered = centered - rest
         variance = row_dots(centered, centered) / count
     scale = 1 / np.sqrt(variance + eps)
-    out = centered * (scale * weight if per_row(weight) else scale)
+    out = centered
+    out *= scale * weight if per_row(weight) else scale
     if weight is not None and not per_row(weight):
         out *= weight
     if bias is not None:
@@ -49,28 +41,29 @@ def normalize_forward(x: Array, weight: Array, bias: Array, eps: float) -> tuple
 
 
 def pull_rows(g: Array, x: Array, weight: Array, mean: Array, rest: Array, scale: Array) -> tuple[Array, ...]:
-    """The gradient of `x`, and the terms that add up to the gradient of the weight."""
+    """The gradient of `x`, the terms of the weight's gradient, and each row's sum of `g` times any weight."""
     count = x.shape[-1]
-    centered = x - mean - rest if rest.any() else x - mean
+    grad = x - mean - rest if rest.any() else x - mean
     by_column = weight is not None and not per_row(weight)
     scaled = g * weight if by_column else g
-    along = row_dots(scaled, centered) * scale
-    grad = centered * (along * scale / -count)
+    along, total = row_dots(scaled, grad) * scale, row_sums(scaled)
+    terms = g * grad if by_column else along
+    grad *= along * scale / -count
     grad += scaled
-    grad -= row_sums(scaled) / count
+    grad -= total / count
     grad *= scale * weight if per_row(weight) else scale
-    return grad, g * centered if by_column else along
+    return grad, terms, total
 
 
 def normalize_rule(
     g: Array, saved: Any, wanted: Sequence[Any], x: Array, weight: Array, bias: Array, eps: float
 ) -> Any:
     mean, rest, _, scale = saved
-    grad, terms = blockwise(pull_rows, (g, x, weight, mean, rest, scale), passes=9, axis=0)
+    grad, terms, total = blockwise(pull_rows, (g, x, weight, mean, rest, scale), passes=9, axis=0)
     return (
         grad,
         None if not wanted[1] else terms if per_row(weight) else scale[:, 0] @ terms,
-        None if not wanted[2] else blockwise(row_sums, [g], 1, 0) if per_row(bias) else g.sum(axis=0),
+        None if not wanted[2] else total if per_row(bias) else row_sums(g.T)[:, 0],
     )
 
 

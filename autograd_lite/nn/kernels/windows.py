@@ -6,14 +6,17 @@ The functions here take and give arrays with their axes in the stored order.
 """
 
 import math
+import operator
 from functools import lru_cache
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from ...engine import Array
+from ...parallel import blocks
 
 Sizes = tuple[int, ...]
+TILE = 1 << 16
 
 
 class Window(NamedTuple):
@@ -27,8 +30,16 @@ class Window(NamedTuple):
     out: Sizes  # of the output
 
 
-def stored(x: Array) -> Array:
-    return np.ascontiguousarray(x.transpose(*range(1, x.ndim), 0))
+def stored(x: Array, dtype: Any = None) -> Array:
+    """`x` in the stored order. Given a dtype, it is always a copy."""
+    moved = x.transpose(*range(1, x.ndim), 0)
+    if x.size <= TILE or moved.flags.c_contiguous or not x.flags.c_contiguous:
+        return np.ascontiguousarray(moved) if dtype is None else np.array(moved, dtype, order="C")
+    out = np.empty(moved.shape, dtype or x.dtype)
+    source, target = x.reshape(len(x), -1), out.reshape(-1, len(x))
+    for span in blocks(0, len(target), TILE // len(x)):
+        target[span] = source[:, span].copy().T  # transposing from beyond the cache is several times slower
+    return out
 
 
 def shown(x: Array) -> Array:
@@ -61,23 +72,30 @@ def region(window: Window, start: int, stop: int) -> Region:
     return Region(tuple(shape), tuple(source), tuple(target), margins)
 
 
-def strided_taps(padded: Array, window: Window, rows: int, part: tuple[slice, ...] = ()) -> Array:
-    """A view (channels, *kernel, rows, *out[1:], batch) of `part` of a contiguous array's space."""
-    channel, *space, batch = padded.strides
-    shape = (len(padded), *window.kernel, rows, *window.out[1:], padded.shape[-1])
-    within = [step * dilation for step, dilation in zip(space, window.dilation)]
-    across = [step * stride for step, stride in zip(space, window.stride)]
-    if not padded.size:
-        return np.empty(shape, padded.dtype)
-    offset = sum([step * piece.start for step, piece in zip(space, part)])
-    return np.ndarray(shape, padded.dtype, padded, offset, (channel, *within, *across, batch))
+@lru_cache(maxsize=1024)
+def tap_layout(window: Window, rows: int, shape: Sizes, itemsize: int, corner: Sizes) -> tuple[Any, ...]:
+    """The shape, offset and strides of `strided_taps`."""
+    channel, *space, batch = [itemsize * math.prod(shape[axis + 1 :]) for axis in range(len(shape))]
+    within, across = (map(operator.mul, space, steps) for steps in (window.dilation, window.stride))
+    offset = sum(map(operator.mul, space, corner))
+    return (
+        (shape[0], *window.kernel, rows, *window.out[1:], shape[-1]),
+        offset,
+        (channel, *within, *across, batch),
+    )
+
+
+def strided_taps(padded: Array, window: Window, rows: int, corner: Sizes = ()) -> Array:
+    """A view (channels, *kernel, rows, *out[1:], batch) of a contiguous array, from `corner` of its space."""
+    shape, offset, strides = tap_layout(window, rows, padded.shape, padded.itemsize, corner)
+    return np.ndarray(shape, padded.dtype, padded, offset, strides)
 
 
 def unfold(x: Array, window: Window, start: int, stop: int, fill: float = 0) -> Array:
     """The entry under each tap of each window, for rows `start` to `stop` of the output."""
     shape, source, target, margins = region(window, start, stop)
     if not margins:
-        return strided_taps(x, window, stop - start, source[1:])
+        return strided_taps(x, window, stop - start, tuple([span.start for span in source[1:]]))
     padded = np.empty((len(x), *shape, x.shape[-1]), x.dtype)
     padded[target] = x[source]
     for margin in margins:
@@ -86,16 +104,35 @@ def unfold(x: Array, window: Window, start: int, stop: int, fill: float = 0) -> 
 
 
 def fold(taps: Array, window: Window, start: int, stop: int, total: Array) -> None:
-    """The adjoint of `unfold`: add each tap to the entry of `total` that it lay over."""
-    shape, source, target, margins = region(window, start, stop)
-    padded = np.zeros((len(total), *shape, total.shape[-1]), total.dtype) if margins else total
-    places = strided_taps(padded, window, stop - start, () if margins else source[1:])
-    for tap in np.ndindex(window.kernel):
-        places[:, *tap] += taps[:, *tap]
-    if margins:
-        total[source] += padded[target]
+    """The adjoint of `unfold`: add each tap to the entry of `total` that it lay over.
+
+    Entries are first sorted by their remainder under the stride, so that each tap adds to long runs.
+    """
+    shape, source, target, _ = region(window, start, stop)
+    axes, stride, counts = len(shape), window.stride, (stop - start, *window.out[1:])
+    lengths = [-(-length // step) for length, step in zip(shape, stride)]
+    planes = np.zeros((len(total), *stride, *lengths, total.shape[-1]), total.dtype)
+    for tap, place in tap_places(window.kernel, stride, window.dilation, counts):
+        view = planes[place]
+        view += taps[tap]
+    interleaved = planes.transpose(0, *[i + k for i in range(1, axes + 1) for k in (axes, 0)], -1)
+    padded = interleaved.reshape(len(total), *map(operator.mul, lengths, stride), total.shape[-1])
+    view = total[source]
+    view += padded[target]
 
 
+@lru_cache(maxsize=1024)
+def tap_places(kernel: Sizes, stride: Sizes, dilation: Sizes, counts: Sizes) -> list[tuple[Any, Any]]:
+    """For each tap, its index in the taps and in the planes of `fold`."""
+    places = []
+    for tap in np.ndindex(kernel):
+        firsts, remainders = zip(*map(divmod, map(operator.mul, tap, dilation), stride))
+        spans = [slice(first, first + count) for first, count in zip(firsts, counts)]
+        places.append(((slice(None), *tap), (slice(None), *remainders, *spans)))
+    return places
+
+
+@lru_cache(maxsize=1024)
 def tiles(window: Window) -> bool:
     """Whether the windows cover the input exactly once."""
     return all(
