@@ -1,14 +1,28 @@
 """A small reverse-mode autodiff engine on NumPy."""
 
-from . import nn, optim
+import importlib
+from typing import TYPE_CHECKING
+
 from . import ops as ops  # importing it registers the NumPy functions
-from .check import GradientError, gradcheck
 from .data import batches
 from .engine import Tensor, no_grad, primitive
 from .randomness import manual_seed
-from .storage import load, save
-from .teach import detect_anomaly, explain
 from .transforms import checkpoint, grad, gradients, hessian, hvp, jacobian, jvp, value_and_grad, vjp
+
+if TYPE_CHECKING:
+    from . import nn, optim
+    from .check import GradientError, gradcheck
+    from .storage import load, save
+    from .teach import detect_anomaly, explain
+
+# Imported on first use, so that `import autograd_lite` stays quick.
+_HOMES = {
+    "check": ("GradientError", "gradcheck"),
+    "nn": ("nn",),
+    "optim": ("optim",),
+    "storage": ("load", "save"),
+    "teach": ("detect_anomaly", "explain"),
+}
 
 __all__ = [
     "GradientError",
@@ -34,3 +48,15 @@ __all__ = [
     "value_and_grad",
     "vjp",
 ]
+
+
+def __getattr__(name: str) -> object:
+    for home, names in _HOMES.items():
+        if name in names:
+            module = importlib.import_module(f".{home}", __name__)
+            return module if name == home else getattr(module, name)
+    raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+
+
+def __dir__() -> list[str]:
+    return __all__

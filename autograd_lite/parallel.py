@@ -5,6 +5,7 @@ from __future__ import annotations
 import os
 import threading
 from collections.abc import Callable, Mapping, Sequence
+from contextlib import suppress
 from contextvars import copy_context
 from functools import cache, lru_cache, partial
 from typing import Any, TypeVar
@@ -28,9 +29,11 @@ class Crew:
     def __init__(self) -> None:
         from concurrent.futures import ThreadPoolExecutor
 
-        from threadpoolctl import ThreadpoolController
+        self.blas: list[Any] = []  # with no BLAS to steer, the work stays on one thread
+        with suppress(ImportError):
+            from threadpoolctl import ThreadpoolController
 
-        self.blas = ThreadpoolController().select(user_api="blas").lib_controllers
+            self.blas = ThreadpoolController().select(user_api="blas").lib_controllers
         self.pool = ThreadPoolExecutor(MOST_THREADS - 1, "autograd_lite")
         self.busy = threading.Lock()
 
@@ -113,6 +116,8 @@ def blockwise(
         return function(*arrays, **settings)
     if axis is None:
         axis = max(range(lead.ndim), key=lambda i: abs(lead.strides[i]) * (lead.shape[i] > 1))
+    if axis in (settings.get("axis", [None]) or [axis]):  # the function works along it
+        return function(*arrays, **settings)
     length, after = lead.shape[axis], (slice(None),) * (lead.ndim - 1 - axis)
     cut = [np.ndim(array) > len(after) and array.shape[-1 - len(after)] == length for array in arrays]
     outs: dict[int | None, Any] = {}

@@ -13,7 +13,7 @@ import numpy as np
 from numpy import ndarray
 
 from .forgetting import LARGE
-from .graph import RELEASED, Array, Node, between, release
+from .graph import RELEASED, Array, Node, Route, between, release
 from .mode import recording, state
 from .tensor import as_tensor, value_of, wrap
 from .totals import Totals, dense, has_nan, snapshot, unbroadcast
@@ -42,7 +42,7 @@ class Pass:
 
     careful = False
 
-    def __init__(self, targets: Collection[Node], route: set[Node] | None, record: bool, observe: bool):
+    def __init__(self, targets: Collection[Node], route: Route | None, record: bool, observe: bool):
         self.targets, self.route, self.record, self.observed = targets, route, record, observe
         self.totals = Totals()
         self.found: dict[Node, Array] = {}  # the gradients of leaves, targets and retained nodes
@@ -65,20 +65,14 @@ class Pass:
                 if g is None:
                     return False
             op, args = node.op, node.args
-            parents: Sequence[Any] = node.parents
-            if op is None:
+            parents: Sequence[Any] = node.parents if route is None else route.get(node, ())
+            if op is None or not parents:
                 continue
             if parents is RELEASED:
-                if node in targets:
-                    continue
                 raise RuntimeError(
                     "this graph was released by an earlier backward(): compute the result again, pass "
                     "retain_graph=True to that call, or detach() a value carried over from the last step"
                 )
-            if route is not None:
-                parents = [parent if parent in route else None for parent in parents]
-                if not any(parents):
-                    continue
             visited.append(node)
             if not (direct and op.simple) or node.settings or (type(g) is ndarray and g.size > LARGE):
                 totals.distribute(node, g, parents, pull)
@@ -129,7 +123,7 @@ def backpropagate(
     *,
     record: bool = False,
     observe: bool = False,
-    route: set[Node] | None = None,
+    route: Route | None = None,
 ) -> Pass:
     """The finished pass from `root`, whose gradient is `seed`. It changes nothing in the graph."""
     if targets is not None and route is None:

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable, Sequence
 from itertools import count
+from operator import attrgetter
 from typing import TYPE_CHECKING, Any, TypeAlias
 
 if TYPE_CHECKING:
@@ -97,13 +98,24 @@ def ancestors(root: Node, oldest: int = 1) -> list[Node]:
             if parent is not None and parent not in seen and parent.order <= oldest:
                 seen.add(parent)
                 stack.append(parent)
-    return sorted(seen, key=lambda node: -node.order)
+    return sorted(seen, key=attrgetter("order"), reverse=True)
 
 
-def between(targets: Sequence[Node], root: Node) -> set[Node]:
-    """The nodes through which `root` depends on `targets`."""
-    found = set(targets)
-    for node in ancestors(root, max((target.order for target in targets), default=0)):
-        if node.released or not found.isdisjoint(node.parents):  # a released node may have led there
-            found.add(node)
-    return found
+Route: TypeAlias = dict[Node, Sequence[Node | None]]
+
+
+def between(targets: Sequence[Node], root: Node) -> Route:
+    """The nodes through which `root` depends on `targets`, each with only those of its parents."""
+    route: Route = dict.fromkeys(targets, ())
+    for node in ancestors(root, max([target.order for target in targets], default=0)):
+        parents = node.parents
+        if parents is RELEASED:  # it may have led to a target
+            route.setdefault(node, RELEASED)
+            continue
+        for parent in parents:
+            if parent is not None and parent not in route:
+                parents = [parent if parent in route else None for parent in parents]
+                break
+        if any(parents):
+            route[node] = parents
+    return route

@@ -129,7 +129,8 @@ class ArrayMethods:
 
     @property
     def mT(self) -> Tensor:
-        return self.swapaxes(-1, -2)
+        result: Tensor = FUNCTIONS[np.swapaxes](self, -1, -2)
+        return result
 
     @property
     def real(self) -> Tensor:

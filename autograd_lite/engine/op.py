@@ -32,8 +32,8 @@ class Op:
     selects:     the op moves, adds up or picks entries, so where a rule gives 0 the entry was not used.
     consumes:    the rule overwrites `g` and hands it on to the first operand.
     unread:      "out", "args" or both, if the rules need only their shapes: large ones are not kept.
-    passes:      for an elementwise op, roughly how many sweeps over the data it costs. If given, large
-                 arrays are done in blocks, on all cores.
+    passes:      roughly how many sweeps over the data it costs. If given, large arrays are done in blocks,
+                 on all cores: the op must be elementwise, or work only along its setting `axis`.
     """
 
     fused = False

@@ -192,7 +192,7 @@ class Tensor(ArrayMethods):
                     f"a gradient needs a scalar, but this tensor has shape {self.shape}: reduce it with "
                     "sum() or mean(), or pass grad= with that shape"
                 )
-            return self._node, np.array(1, self._value.dtype).reshape(self._value.shape)[()]
+            return self._node, ones_for(self._value)
         seed = real_array(value_of(grad), self.dtype, copy=True)
         if seed.shape != self.shape:
             raise ValueError(f"grad has shape {seed.shape}, but the tensor has shape {self.shape}")
@@ -322,6 +322,11 @@ def as_tensor(data: Any, dtype: DTypeLike | None = None) -> Tensor:
         data = np.stack([item if np.isscalar(item) else as_tensor(item) for item in data])
     tensor: Tensor = data
     return tensor if dtype is None or tensor._value.dtype == dtype else tensor.astype(dtype)
+
+
+def ones_for(value: Array) -> Array:
+    """The gradient of a single number with respect to itself."""
+    return np.ones_like(value) if value.ndim else value.dtype.type(1)
 
 
 def _rebuild(kind: type[Tensor], value: Array, requires_grad: bool, grad: Array, name: str | None) -> Tensor:

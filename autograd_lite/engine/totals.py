@@ -55,11 +55,12 @@ class Totals:
             pending[node] = grad if total is None else total + grad
         elif kind is Patch:
             if total is None or node not in self.owned or not like.ndim:
-                total = np.zeros_like(like) if total is None else writable_copy(total)
+                total = zeros_for(like) if total is None else writable_copy(total)
                 self.owned.add(node)
             pending[node] = patched(total, grad)
         else:
-            if grad.shape != like.shape or grad.dtype is not like.dtype:
+            value = grad._value if kind is Tensor else grad
+            if value.shape != like.shape or value.dtype is not like.dtype:
                 grad = unbroadcast(grad, like)
             if total is None:
                 pending[node] = grad
@@ -78,6 +79,10 @@ def unbroadcast(grad: Array, like: Array) -> Array:
         axes = [axis for axis in range(grad.ndim) if axis < extra or like.shape[axis - extra] == 1]
         grad = grad.sum(axis=tuple(axes)).reshape(like.shape)
     return grad if grad.dtype == like.dtype else grad.astype(like.dtype)
+
+
+def zeros_for(like: Array) -> Array:
+    return np.zeros(like.shape, like.dtype) if like.flags.c_contiguous else np.zeros_like(like)
 
 
 def writable_copy(grad: Array) -> Array:

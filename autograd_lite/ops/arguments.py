@@ -17,7 +17,7 @@ def implements_if_present(name: str, function: Callable[..., Any]) -> None:
 
 def integers(items: Any) -> tuple[int, ...]:
     """A shape or a list of axes, as a tuple that its owner cannot change."""
-    many = isinstance(items, (tuple, list)) or np.ndim(items)
+    many = isinstance(items, (tuple, list)) or (type(items) is not int and np.ndim(items))
     return tuple(map(operator.index, items if many else [items]))
 
 

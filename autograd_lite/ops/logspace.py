@@ -58,8 +58,8 @@ def logsumexp_rule(g: Array, out: Array, x: Array, axis: Axes, keepdims: bool) -
     return with_axes(g, x, axis) * normalized(x, axis=axis)  # exp(x - out) is inexact for large x
 
 
-normalized = Op("softmax", softmax_forward, softmax_rule, unread="args")
-log_normalized = Op("log_softmax", log_softmax_forward, log_softmax_rule, unread="args")
+normalized = Op("softmax", softmax_forward, softmax_rule, unread="args", passes=8)
+log_normalized = Op("log_softmax", log_softmax_forward, log_softmax_rule, unread="args", passes=8)
 log_total = Op("logsumexp", logsumexp_forward, logsumexp_rule)
 
 

@@ -20,6 +20,8 @@ def rows(x: Array) -> Array:
 
 
 def product(a: Array, b: Array) -> Array:
+    if type(a) is type(b) is np.ndarray and a.ndim == b.ndim == 2 and a.shape[1] == len(b):
+        return a @ b if len(b) > 1 else np.dot(a, b)  # for an outer product, `@` is ten times as slow
     shape_a, shape_b = getattr(a, "shape", ()), getattr(b, "shape", ())
     if not shape_a or not shape_b or shape_a[-1] != shape_b[-min(2, len(shape_b))]:
         raise ValueError(

@@ -20,7 +20,7 @@ reshaped = Op(
 transposed = Op(
     "transpose",
     lambda x, axes: x.transpose(axes),
-    lambda g, out, x, axes: g.transpose(sorted(range(x.ndim), key=axes.__getitem__)),
+    lambda g, out, x, axes: g.transpose(sorted(range(len(axes)), key=axes.__getitem__)),
     selects=True,
     unread="out args",
 )
@@ -58,7 +58,7 @@ def transpose(a: Array, axes: Any = None) -> Any:
 @implements(np.swapaxes)
 def swapaxes(a: Array, axis1: int, axis2: int) -> Any:
     axes = list(range(a.ndim))
-    i, j = normalize_axis_index(axis1, a.ndim), normalize_axis_index(axis2, a.ndim)
+    i, j = normalize_axis_index(axis1, len(axes)), normalize_axis_index(axis2, len(axes))
     axes[i], axes[j] = j, i
     return view(transposed, a, axes=tuple(axes))
 

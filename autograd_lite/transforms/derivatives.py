@@ -6,42 +6,48 @@ from typing import Any
 import numpy as np
 
 from ..engine import Array, Op, Tensor, as_tensor, recording, state, value_of, wrap
-from .trace import Sweeps, Trace, matching
-from .trees import leaves, rebuild, tree_map
+from ..engine.tensor import ones_for
+from .trace import Sweeps, Trace, holds_tensors, matching
+from .trees import rebuild, tree_map
 
 Function = Callable[..., Any]
 Argnums = int | Sequence[int]
+
+
+def trace_and_grad(f: Function, args: Any, kwargs: Any, argnums: Argnums, has_aux: bool) -> tuple[Trace, Any]:
+    trace = Trace(f, args, kwargs, argnums, has_aux)
+    if isinstance(trace.output_tree, (list, tuple, dict)):
+        raise TypeError(
+            f"grad needs a scalar result, not a {type(trace.output_tree).__name__}: pass has_aux=True "
+            "for (value, aux), or use jacobian"
+        )
+    y = trace.outputs[0]._value
+    if y.size != 1:
+        raise ValueError(f"grad needs a scalar result, not shape {y.shape}: sum it, or use jacobian")
+    grads = trace.pull([ones_for(y)], trace.record)
+    return trace, rebuild(trace.input_tree, map(trace.export, grads))
+
+
+def aux_of(trace: Trace) -> Any:
+    return tree_map(lambda item: trace.export(item) if isinstance(item, Tensor) else item, trace.aux)
 
 
 def value_and_grad(f: Function, argnums: Argnums = 0, has_aux: bool = False) -> Function:
     """A function that gives `(f(*args), gradient)`; with `has_aux`, `((value, aux), gradient)`."""
 
     def evaluate(*args: Any, **kwargs: Any) -> Any:
-        trace = Trace(f, args, kwargs, argnums, has_aux)
-        if isinstance(trace.output_tree, (list, tuple, dict)):
-            raise TypeError(
-                f"grad needs a scalar result, not a {type(trace.output_tree).__name__}: pass has_aux=True "
-                "for (value, aux), or use jacobian"
-            )
-        (y,) = trace.outputs
-        if y.size != 1:
-            raise ValueError(f"grad needs a scalar result, not shape {y.shape}: sum it, or use jacobian")
-        grads = trace.pull([np.ones_like(y._value)[()]], trace.record)
-        value = trace.value()
-        if has_aux:
-            value = value, tree_map(lambda x: trace.export(x) if isinstance(x, Tensor) else x, trace.aux)
-        return value, rebuild(trace.input_tree, map(trace.export, grads))
+        trace, gradient = trace_and_grad(f, args, kwargs, argnums, has_aux)
+        return (trace.value(), aux_of(trace)) if has_aux else trace.value(), gradient
 
     return evaluate
 
 
 def grad(f: Function, argnums: Argnums = 0, has_aux: bool = False) -> Function:
     """A function that gives the gradient of the scalar `f(*args)`; with `has_aux`, `(gradient, aux)`."""
-    both = value_and_grad(f, argnums, has_aux)
 
     def evaluate(*args: Any, **kwargs: Any) -> Any:
-        value, gradient = both(*args, **kwargs)
-        return (gradient, value[1]) if has_aux else gradient
+        trace, gradient = trace_and_grad(f, args, kwargs, argnums, has_aux)
+        return (gradient, aux_of(trace)) if has_aux else gradient
 
     return evaluate
 
@@ -51,7 +57,7 @@ def vjp(f: Function, *args: Any) -> tuple[Any, Function]:
     trace = Trace(f, args, {}, range(len(args)))
 
     def pullback(cotangent: Any) -> Any:
-        tensors = state.transforms > 0 or any(isinstance(item, Tensor) for item in leaves(cotangent))
+        tensors = state.transforms > 0 or holds_tensors(cotangent)
         record = (trace.record or tensors) and state.recording
         grads = trace.pull(matching(trace.output_tree, cotangent, "the cotangent"), record)
         return rebuild(trace.input_tree, [trace.export(g, tensors) for g in grads])

@@ -1,27 +1,30 @@
 """Running a function once on fresh variables, and sweeping its graph in either direction."""
 
-from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager
-from typing import Any
+from collections.abc import Callable, Sequence
+from typing import Any, Self
 
 import numpy as np
 
 from ..engine import Array, Node, Op, Tensor, as_tensor, backpropagate, recording, state, value_of, wrap
-from ..engine.graph import between, leaf
+from ..engine.graph import Route, between, leaf
 from .trees import leaves, leaves_along, rebuild, tree_map
 
 identity = Op("identity", lambda x: x, lambda g, out, x: g, elementwise=True)
 
 
-@contextmanager
-def nested() -> Iterator[None]:
+class nested(recording):
     """Record, even under no_grad, and make the transforms called inside return tensors."""
-    state.transforms += 1
-    try:
-        with recording(True):
-            yield
-    finally:
+
+    def __init__(self) -> None:
+        self.on = True
+
+    def __enter__(self) -> Self:
+        state.transforms += 1
+        return super().__enter__()
+
+    def __exit__(self, *exception: Any) -> None:
         state.transforms -= 1
+        super().__exit__()
 
 
 def variable(item: Any) -> Tensor:
@@ -31,7 +34,7 @@ def variable(item: Any) -> Tensor:
         source = source.astype(np.float64)
     if source._node is None or source._node.released:
         source = wrap(value_of(source)[()], leaf(source.dtype))
-    result: Tensor = identity(source)  # not a leaf, so the function may write to it
+    result: Tensor = identity.apply(source)  # not a leaf, so the function may write to it
     return result
 
 
@@ -41,20 +44,21 @@ class Sweeps:
     def __init__(self, outputs: Sequence[Tensor], inputs: Sequence[Tensor]) -> None:
         self.inputs = [(x._node, x._value) for x in inputs]
         self.targets = [node for node, _ in self.inputs if node is not None]
-        self.roots: list[tuple[Node, set[Node]] | None] = [
+        self.roots: list[tuple[Node, Route] | None] = [
             None if y._node is None else (y._node, between(self.targets, y._node)) for y in outputs
         ]
 
     def __call__(self, seeds: Sequence[Array], record: bool) -> list[Array]:
         """One gradient for each input, given one seed, or None, for each output."""
-        totals: dict[Node | None, Array] = {}
+        totals: dict[Any, Array] = {}
         for root, seed in zip(self.roots, seeds):
             if root is not None and seed is not None:
                 seed = seed if record else value_of(seed)
                 found = backpropagate(root[0], seed, self.targets, record=record, route=root[1]).found
-                with recording(record):
-                    for node, g in found.items():
-                        totals[node] = totals[node] + g if node in totals else g
+                if totals:
+                    with recording(record):
+                        found |= {node: g + found[node] if node in found else g for node, g in totals.items()}
+                totals = found
         return [totals[node] if node in totals else np.zeros_like(value) for node, value in self.inputs]
 
 
@@ -70,18 +74,16 @@ class Trace:
         has_aux: bool = False,
         also_given: Any = None,
     ) -> None:
-        given = leaves([list(args), kwargs, also_given])
-        self.gives_tensors = state.transforms > 0 or any(isinstance(item, Tensor) for item in given)
+        self.gives_tensors = state.transforms > 0 or holds_tensors([args, kwargs, also_given])
         self.record = self.gives_tensors and state.recording
         positions = checked_positions(argnums, len(args))
         args = list(args)
         with nested():
             for position in positions:
                 args[position] = tree_map(variable, args[position])
-            chosen = tuple(args[position] for position in positions)
-            self.input_tree = chosen if isinstance(argnums, Sequence) else chosen[0]
             # Handles and containers of our own, since `f` may write to the ones it is given.
-            self.input_tree = tree_map(lambda x: wrap(x._value, x._node), self.input_tree)
+            chosen = [tree_map(lambda x: wrap(x._value, x._node), args[position]) for position in positions]
+            self.input_tree = chosen[0] if isinstance(argnums, (int, np.integer)) else tuple(chosen)
             result = f(*args, **kwargs)
         if has_aux and not (isinstance(result, (tuple, list)) and len(result) == 2):
             raise TypeError("with has_aux=True the function must return a pair: (value, aux)")
@@ -110,13 +112,18 @@ class Trace:
         return rebuild(self.output_tree, map(self.export, self.outputs))
 
 
-def checked_positions(argnums: int | Sequence[int], count: int) -> list[int]:
-    positions = list(argnums) if isinstance(argnums, Sequence) else [argnums]
-    if not all(-count <= position < count for position in positions):
-        raise ValueError(f"argnums={argnums}, but the function was given {count} positional arguments")
-    positions = [position % count for position in positions]
-    if len(set(positions)) < len(positions):
-        raise ValueError(f"argnums={argnums} names an argument twice")
+def holds_tensors(tree: Any) -> bool:
+    return any(isinstance(item, Tensor) for item in leaves(tree))
+
+
+def checked_positions(argnums: Any, count: int) -> list[int]:
+    positions = []
+    for position in [argnums] if isinstance(argnums, (int, np.integer)) else argnums:
+        if not -count <= position < count:
+            raise ValueError(f"argnums={argnums}, but the function was given {count} positional arguments")
+        if position % count in positions:
+            raise ValueError(f"argnums={argnums} names an argument twice")
+        positions.append(position % count)
     return positions
 
 

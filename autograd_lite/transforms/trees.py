@@ -15,8 +15,11 @@ def tree_map(function: Callable[[Any], Any], tree: Any) -> Any:
 
 
 def leaves(tree: Any) -> list[Any]:
+    if not isinstance(tree, (dict, list, tuple)):
+        return [] if tree is None else [tree]
     found: list[Any] = []
-    tree_map(found.append, tree)
+    for item in tree.values() if isinstance(tree, dict) else tree:
+        found += leaves(item)
     return found
 
 

@@ -74,7 +74,7 @@ def patches(
 
 
 def strips(matrices: Array, weights: int) -> Array:
-    """(groups, rows, columns) as a stack of narrow matrices, whose products with `weights` entries are small."""
+    """(groups, rows, columns) as a stack of strips, whose products with `weights` entries are small."""
     groups, rows, columns = matrices.shape
     most = SMALL_PRODUCT // weights
     if most < 128 or columns <= min(most, WIDEST_STRIP):
