@@ -8,6 +8,7 @@ from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
 from contextvars import copy_context
 from functools import cache, lru_cache, partial
+from time import perf_counter
 from typing import Any, TypeVar
 
 import numpy as np
@@ -17,6 +18,8 @@ Result = TypeVar("Result")
 MOST_THREADS = 8  # beyond this they only queue for the GIL
 SHARE = 100.0  # microseconds of work that repay waking a thread
 BLOCK = 1 << 18  # entries in a block: its temporaries stay in cache, and its calls outlast a GIL handover
+THREADED_PRODUCT = 1 << 19  # multiplications, from which OpenBLAS uses its threads
+SPIN = 0.05  # seconds that they then stay awake
 PLAIN = frozenset({np.ndarray, np.float32, np.float64, float, int, bool, type(None)})
 NO_SETTINGS: Mapping[str, Any] = {}
 
@@ -26,6 +29,8 @@ np.empty(31 << 20, np.uint8)
 
 
 class Crew:
+    spinning_until = 0.0
+
     def __init__(self) -> None:
         from concurrent.futures import ThreadPoolExecutor
 
@@ -43,7 +48,9 @@ if hasattr(os, "register_at_fork"):
     os.register_at_fork(after_in_child=crew.cache_clear)  # threads do not survive a fork
 
 
-def in_parallel(work: Callable[[int, int], Result], length: int, microseconds: float) -> list[Result]:
+def in_parallel(
+    work: Callable[[int, int], Result], length: int, microseconds: float, alone: bool = False
+) -> list[Result]:
     """`work(start, stop)` over shares of `range(length)`, which take roughly `microseconds` in all.
 
     It uses as many threads as BLAS is set to, and meanwhile holds BLAS to one: after a product, BLAS's own
@@ -60,6 +67,8 @@ def in_parallel(work: Callable[[int, int], Result], length: int, microseconds: f
         if shares < 2:
             return [work(0, length)]
         first, *others = [(length * i // shares, length * (i + 1) // shares) for i in range(shares)]
+        if alone:  # the same shares all the same, so that no result depends on timing
+            return [work(*share) for share in (first, *others)]
         futures = [team.pool.submit(copy_context().run, partial(work, *share)) for share in others]
         results = [work(*first)]
         for future, share in zip(futures, others):
@@ -69,6 +78,14 @@ def in_parallel(work: Callable[[int, int], Result], length: int, microseconds: f
         for library, threads in zip(team.blas, settings):
             library.set_num_threads(threads)
         team.busy.release()
+
+
+def on_blas_threads(a: Any, b: Any) -> Any:
+    """`a @ b` for two matrices. Until BLAS's threads sleep again, waking ours would only cause stalls."""
+    out = a @ b
+    if a.size * b.shape[1] > THREADED_PRODUCT:
+        Crew.spinning_until = perf_counter() + SPIN
+    return out
 
 
 def blocks(start: int, stop: int, most: int) -> list[slice]:
@@ -96,7 +113,7 @@ def each_block(work: Callable[[slice], object], length: int, entries: int, passe
 
     with np.errstate():  # which restores the buffer size
         np.setbufsize(1024)  # ufuncs copy runs shorter than their buffer, at twice the cost
-        in_parallel(share, length, entries * passes / 15_000)
+        in_parallel(share, length, entries * passes / 15_000, alone=perf_counter() < Crew.spinning_until)
 
 
 def blockwise(

@@ -82,7 +82,7 @@ class Op:
             else:
                 return self.evaluate(operands, settings)[0]
         out, saved = self.evaluate(args, settings)
-        return self.record(args, settings, parents, out, saved)
+        return self.record(tuple(args), settings, tuple(parents), out, saved)
 
     def evaluate(self, args: Sequence[Array], settings: dict[str, Any]) -> tuple[Array, Any]:
         """The result on plain values, and what the op saves for its rule."""

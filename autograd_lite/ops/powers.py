@@ -17,7 +17,7 @@ SQUARES: dict[Op, Callable[..., Array]] = {}
 def power_base(g: Array, out: Array, a: Array, b: Array) -> Array:
     if isinstance(b, (int, float)):
         if b > 0:
-            return g * (a + a if b == 2 else b * a ** (b - 1))
+            return g * (b * (a if b == 2 else a ** (b - 1)))
         return zero(g) if b == 0 else (g * out) * (b / a)  # a**(b - 1) overflows before the result does
     b = b.astype(out.dtype, copy=False)  # an unsigned exponent would wrap around below 0
     negative = value_of(b) < 0
@@ -33,7 +33,7 @@ def power_exponent(g: Array, out: Array, a: Array, b: Array) -> Array:
 
 
 raised = Op("power", operator.pow, power_base, power_exponent, elementwise=True)
-squared = Op("square", np.square, lambda g, out, x: g * (x + x), elementwise=True)
+squared = Op("square", np.square, lambda g, out, x: g * (2 * x), elementwise=True)
 sqrt = elementwise(np.sqrt, lambda g, out, x: g / (2 * out))
 cbrt = elementwise(np.cbrt, lambda g, out, x: g / (3 * out * out))
 

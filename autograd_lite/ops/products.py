@@ -10,6 +10,7 @@ from numpy.lib.array_utils import normalize_axis_tuple
 
 from ..engine import FUNCTIONS, Array, Op, as_tensor, implements
 from ..engine.dispatch import deliver
+from ..parallel import on_blas_threads
 from .arguments import implements_if_present, integers, tensors
 from .einsum import contract, einsum
 
@@ -21,7 +22,7 @@ def rows(x: Array) -> Array:
 
 def product(a: Array, b: Array) -> Array:
     if type(a) is type(b) is np.ndarray and a.ndim == b.ndim == 2 and a.shape[1] == len(b):
-        return a @ b if len(b) > 1 else np.dot(a, b)  # for an outer product, `@` is ten times as slow
+        return on_blas_threads(a, b) if len(b) > 1 else np.dot(a, b)  # `@` is slow at outer products
     shape_a, shape_b = getattr(a, "shape", ()), getattr(b, "shape", ())
     if not shape_a or not shape_b or shape_a[-1] != shape_b[-min(2, len(shape_b))]:
         raise ValueError(
@@ -29,7 +30,7 @@ def product(a: Array, b: Array) -> Array:
             "the rows of the second (use * for a scalar)"
         )
     if a.ndim > 2 and b.ndim == 2:  # one large product is quicker than a stack of small ones
-        return (rows(a) @ b).reshape(*a.shape[:-1], b.shape[1])
+        return on_blas_threads(rows(a), b).reshape(*a.shape[:-1], b.shape[1])
     return a @ b
 
 

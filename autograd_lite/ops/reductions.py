@@ -70,7 +70,7 @@ def sum_rule(g: Array, out: Array, x: Array, axis: Axes, keepdims: bool) -> Arra
 def mean_forward(x: Array, axis: Axes, keepdims: bool) -> Array:
     if x.dtype.char not in "fd" or not x.size:
         return np.mean(x, axis, keepdims=keepdims)
-    return np.add.reduce(x, axis, keepdims=keepdims) / count(x, axis)  # the same, in a third of the time
+    return x.sum(axis, keepdims=keepdims) / count(x, axis)  # the same, in half the time
 
 
 def mean_rule(g: Array, out: Array, x: Array, axis: Axes, keepdims: bool) -> Array:

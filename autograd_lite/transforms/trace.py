@@ -117,7 +117,7 @@ def holds_tensors(tree: Any) -> bool:
 
 
 def checked_positions(argnums: Any, count: int) -> list[int]:
-    positions = []
+    positions: list[Any] = []
     for position in [argnums] if isinstance(argnums, (int, np.integer)) else argnums:
         if not -count <= position < count:
             raise ValueError(f"argnums={argnums}, but the function was given {count} positional arguments")

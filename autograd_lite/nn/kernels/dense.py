@@ -5,7 +5,7 @@ import numpy as np
 from ...engine import Array, Op
 from ...engine.forgetting import LARGE
 from ...ops.products import rows
-from ...parallel import in_parallel
+from ...parallel import in_parallel, on_blas_threads
 from .rows import row_sums
 
 
@@ -34,7 +34,7 @@ def shared_product(a: Array, b: Array) -> Array:
 
 
 def affine(x: Array, weight: Array, bias: Array) -> Array:
-    out = shared_product(weight, x.T).T if batch_innermost(x) else rows(x) @ weight.T
+    out = shared_product(weight, x.T).T if batch_innermost(x) else on_blas_threads(rows(x), weight.T)
     if bias is not None:
         out += bias
     return out if x.ndim == 2 else out.reshape(*x.shape[:-1], len(weight))
