@@ -16,8 +16,11 @@ from typing import Any
 import numpy as np
 
 from ...engine import Array, Fused
+from ...ops.products import rows
+from ...parallel import blocks
 
 State = Sequence[Array]
+COLUMNS = 512
 
 
 def gate(z: Array) -> Array:
@@ -83,54 +86,72 @@ def gru_back(grads: State, saved: Any) -> tuple[Array, Array, State]:
     return np.concatenate([*d_gates, d_new]), np.concatenate([*d_gates, d_new * reset]), (grads[0] * update,)
 
 
+def stretches(steps: int, batch: int) -> list[range]:
+    """Runs of time steps that are wide enough for a quick product, and small enough to stay in cache."""
+    return [range(steps)[span] for span in blocks(0, steps, COLUMNS // max(batch, 1))]
+
+
+def flat(sequence: Array, times: range) -> Array:
+    """These time steps as one matrix, with a row for each step and sample."""
+    return rows(sequence[times.start : times.stop])
+
+
 def run(
     step: Callable[..., Any], x: Array, w_ih: Array, w_hh: Array, b_ih: Array, b_hh: Array, *initial: Array
 ) -> tuple[Array, Any]:
     """From x (time, batch, features): the hidden state at each time, then the rest of the last state."""
-    steps, batch, features = x.shape
-    from_input = w_ih @ x.reshape(steps * batch, features).T
-    if b_ih is not None:
-        from_input += b_ih[:, None]
+    steps, batch, _ = x.shape
     offset = None if b_hh is None else b_hh[:, None].repeat(batch, axis=1)
     state = [part.T.copy() for part in initial]
-    hidden, saved = [state[0]], []
+    hidden, saved = [state[0].T], []
     with np.errstate(over="ignore"):  # a gate of 1 / inf is right
-        for t in range(steps):
-            from_hidden = w_hh @ state[0]
-            if offset is not None:
-                from_hidden += offset
-            state, kept = step(from_input[:, t * batch : (t + 1) * batch], from_hidden, state)
-            hidden.append(state[0])
-            saved.append(kept)
-    history = np.stack([part.T for part in (*hidden, *state[1:])])
-    return history[1:], (history[:steps], saved)
+        for times in stretches(steps, batch):
+            from_input = w_ih @ flat(x, times).T
+            if b_ih is not None:
+                from_input += b_ih[:, None]
+            for i in range(len(times)):
+                from_hidden = w_hh @ state[0]
+                if offset is not None:
+                    from_hidden += offset
+                state, kept = step(from_input[:, i * batch : (i + 1) * batch], from_hidden, state)
+                hidden.append(state[0].T)
+                saved.append(kept)
+    history = np.stack([*hidden, *[part.T for part in state[1:]]]).copy()
+    return history[1:], (history, saved)
 
 
 def run_back(
     back: Callable[..., Any], g: Array, kept: Any, wanted: Sequence[Any], x: Array, *weights: Array
 ) -> Any:
-    (earlier, saved), (w_ih, w_hh, *_) = kept, weights
-    steps, batch, features = x.shape
-    g = g.transpose(0, 2, 1).copy()
+    (history, saved), (w_ih, w_hh, *_) = kept, weights
+    steps, batch, _ = x.shape
+    g, recur = g.transpose(0, 2, 1).copy(), w_hh.T.copy()
     dh, rest = 0, list(g[steps:])
-    d_inputs, d_hiddens = [], []
-    for t in reversed(range(steps)):
-        d_input, d_hidden, (direct, *rest) = back((g[t] + dh, *rest), saved[t])
-        dh = w_hh.T @ d_hidden if direct is None else w_hh.T @ d_hidden + direct
-        d_inputs.append(d_input)
-        d_hiddens.append(d_hidden)
-    shared = d_input is d_hidden
-    d_input = np.concatenate(d_inputs[::-1], axis=1)
-    d_hidden = d_input if shared else np.concatenate(d_hiddens[::-1], axis=1)
-    ones = np.ones(steps * batch, x.dtype)
-    return (
-        (d_input.T @ w_ih).reshape(x.shape) if wanted[0] else None,
-        d_input @ x.reshape(steps * batch, features) if wanted[1] else None,
-        d_hidden @ earlier.reshape(steps * batch, w_hh.shape[1]) if wanted[2] else None,
-        d_input @ ones if wanted[3] else None,
-        d_hidden @ ones if wanted[4] else None,
-        *[np.transpose(part) for part in (dh, *rest)],
-    )
+    of_x, of_weights = [], [0] * 4
+    for times in reversed(stretches(steps, batch)):
+        d_inputs, d_hiddens = [], []
+        for t in reversed(times):
+            d_input, d_hidden, (direct, *rest) = back((g[t] + dh, *rest), saved[t])
+            dh = recur @ d_hidden if direct is None else recur @ d_hidden + direct
+            d_inputs.append(d_input)
+            d_hiddens.append(d_hidden)
+        shared = d_input is d_hidden
+        d_input = np.concatenate(d_inputs[::-1], axis=1)
+        d_hidden = d_input if shared else np.concatenate(d_hiddens[::-1], axis=1)
+        if wanted[0]:
+            of_x.append(d_input.T @ w_ih)
+        ones = np.ones(len(times) * batch, x.dtype)
+        pairs = [
+            (d_input, flat(x, times)),
+            (d_hidden, flat(history, times)),
+            (d_input, ones),
+            (d_hidden, ones),
+        ]
+        of_weights = [
+            total + a @ b if want else None for total, (a, b), want in zip(of_weights, pairs, wanted[1:])
+        ]
+    of_input = np.concatenate(of_x[::-1]).reshape(x.shape) if wanted[0] else None
+    return of_input, *of_weights, *[part.T for part in (dh, *rest)]
 
 
 def recurrence(name: str, step: Callable[..., Any], back: Callable[..., Any]) -> Fused:
