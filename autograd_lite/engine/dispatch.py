@@ -21,6 +21,7 @@ def implements(*keys: Any) -> Callable[[Function], Function]:
     """Register what runs when one of these NumPy functions is given a tensor."""
 
     def register(function: Function) -> Function:
+        function.__qualname__ = getattr(keys[0], "__name__", function.__qualname__)  # for Python's errors
         FUNCTIONS.update(dict.fromkeys(keys, function))
         return function
 

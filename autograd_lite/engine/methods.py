@@ -136,6 +136,18 @@ class ArrayMethods:
     def real(self) -> Tensor:
         return self.reshape(np.shape(self))  # type: ignore[call-overload]
 
+    @property
+    def imag(self) -> Tensor:
+        result: Tensor = FUNCTIONS[np.zeros_like](self)
+        return result
+
+    @property
+    def flat(self) -> Tensor:
+        """The entries in a row, read-only: `ravel` may copy, and a write would then be lost."""
+        row = self.ravel()
+        result: Tensor = FUNCTIONS[np.broadcast_to](row, row.shape)
+        return result
+
     def reshape(self, *shape: Any, order: str = "C") -> Tensor:
         result: Tensor = FUNCTIONS[np.reshape](self, unpacked(shape), order=order)
         return result

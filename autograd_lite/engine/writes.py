@@ -219,7 +219,7 @@ def set_data(t: Tensor, data: Any) -> None:
     if value.shape != t.shape:
         raise ValueError(f"data of shape {value.shape} does not fit a tensor of shape {t.shape}")
     with recording(False):
-        replace(t, tensor.wrap(value.astype(t.dtype, casting="same_kind")[()]))
+        replace(t, tensor.wrap(value.astype(t.dtype, "C", casting="same_kind")[()]))
 
 
 def _unlent() -> None:

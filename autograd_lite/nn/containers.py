@@ -5,7 +5,6 @@ from typing import Any, Self
 
 import numpy as np
 
-from ..engine.forgetting import LARGE
 from .layers.activations import ReLU
 from .layers.pooling import MaxPool1d, MaxPool2d
 from .module import Module
@@ -84,7 +83,7 @@ class Sequential(ModuleList):
 
 def worth_pooling_first(following: list[Module], x: Any) -> bool:
     """ReLU and max pooling commute, in value and gradient, and pooling leaves ReLU far less to do."""
-    return bool(following) and type(following[0]) in (MaxPool1d, MaxPool2d) and np.size(x) > LARGE
+    return bool(following) and type(following[0]) in (MaxPool1d, MaxPool2d) and np.size(x) > 50_000
 
 
 class ModuleDict(Container):

@@ -28,6 +28,7 @@ ones = np.ones
         (nn.CrossEntropyLoss(), [ones((2, 3)), [[0], [1]]], r"\(2, 3\).*\(2, 1\)"),
         (nn.CrossEntropyLoss(), [ones((2, 3)), [0, 0.5]], "whole numbers"),
         (nn.CrossEntropyLoss(ones(2)), [ones((2, 3)), [0, 1]], r"\(3,\), not \(2,\)"),
+        (nn.CrossEntropyLoss(), [ones((2, 1)), [[0], [1]]], "one logit"),
         (nn.BCELoss(), [[1.5], [1]], "with_logits"),
         (nn.L1Loss(reduction="avg"), [[1], [1]], "'mean'"),
         (nn.BatchNorm1d(3), [ones((1, 3))], r"more than one value.*\(1, 3\)"),
@@ -143,6 +144,46 @@ def test_norms_with_a_mean_far_beyond_the_spread(layer, axes):
     assert out.dtype == np.float32
     assert_allclose(out, exact, atol=1e-5)
     assert_allclose(pullback(seed)[0], exact_pullback(seed)[0], atol=1e-5)
+
+
+def test_a_norm_whose_squares_overflow():
+    def f(x):
+        return (F.layer_norm(x, 3, eps=0) * np.float32([1, 5, 2])).sum()
+
+    x = np.float32([3, 4, 7])
+    (value, gradient), (huge_value, tiny_gradient) = map(ag.value_and_grad(f), [x, x * 2.0**70])
+    assert_allclose([huge_value, *tiny_gradient * 2.0**70], [value, *gradient], rtol=1e-5)
+
+
+def test_attention_ignores_nan_in_padding():
+    layer, x = nn.MultiheadAttention(4, 2), np.random.default_rng(0).normal(size=(3, 4))
+    padded = np.vstack([x, np.full(4, np.nan)])
+    outs = layer(x, padded, padded, key_padding_mask=np.isnan(padded[:, 0]))[0], layer(x, x, x)[0]
+    dirty, clean = ([out, *ag.gradients((out**2).sum(), list(layer.parameters()))] for out in outs)
+    for a, b in zip(dirty, clean):
+        assert_allclose(a.data, b.data, atol=1e-5)
+
+
+def test_pooling_before_relu_changes_nothing():
+    x = np.random.default_rng(0).integers(-2, 2, (40, 3, 30, 30)).astype(float)
+    relu, pool = nn.ReLU(), nn.MaxPool2d(3, 2, 1)
+    (out, pullback), (expected, reference) = (
+        ag.vjp(f, x) for f in (nn.Sequential(relu, pool), lambda x: pool(relu(x)))
+    )
+    assert_array_equal(out, expected)
+    assert_array_equal(pullback(out + 1), reference(out + 1))
+
+
+def test_in_place_layers_and_residuals():
+    norm, x = nn.BatchNorm2d(2), np.random.default_rng(0).normal(size=(30, 2, 20, 20))
+
+    def in_place(x):
+        out = norm(x)
+        out += x
+        nn.ReLU(inplace=True)(out)
+        return (out**2).sum()
+
+    assert_allclose(ag.grad(in_place)(x), ag.grad(lambda x: (F.relu(norm(x) + x) ** 2).sum())(x))
 
 
 def test_float32_gelu_is_right_to_rounding():

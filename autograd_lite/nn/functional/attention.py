@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 
 from ...engine import Tensor, as_tensor, value_of, wrap
+from ...engine.totals import has_nan
 from ..inputs import InputError, alike
 from ..kernels.dense import attend, scores
 from .activations import dropout, softmax
@@ -49,9 +50,17 @@ def attention(
     if masks and query.shape[:-2] != batch:
         query = as_tensor(np.broadcast_to(query, batch + query.shape[-2:]))
     scaled = query * (1 / math.sqrt(query.shape[-1]) if scale is None else scale)
-    weights = softmax(scores(scaled, key, sum(masks[1:], masks[0]) if masks else None), axis=-1)
-    weights = dropout(weights, dropout_p)
-    return attend(weights, value), weights
+    mask = sum(masks[1:], masks[0]) if masks else None
+
+    def run(key: Any, value: Any) -> tuple[Tensor, Tensor]:
+        weights = dropout(softmax(scores(scaled, key, mask), axis=-1), dropout_p)
+        return attend(weights, value), weights
+
+    out, weights = run(key, value)
+    if mask is not None and has_nan(out):  # it may come from padding that no query attends to
+        unseen = (np.atleast_2d(value_of(mask)) == -np.inf).all(axis=-2)[..., None]
+        return run(np.where(unseen, 0, key), np.where(unseen, 0, value))
+    return out, weights
 
 
 def scaled_dot_product_attention(

@@ -205,12 +205,13 @@ def cross_entropy(
     if not x.ndim or np.shape(target) != x.shape:
         return label_losses(name, x, target, weight, ignore_index, reduction, label_smoothing)
     x, p = alike(x, target)
-    if x.ndim == 1 and np.any(p > 1):
+    axis = min(1, x.ndim - 1)
+    if (x.ndim == 1 and np.any(p > 1)) or (x.shape[axis] == 1 and np.any(p != 1)):
         raise InputError(
             f"{name} got an input and a target both of shape {x.shape}, but the target is not a probability "
-            "for each class: labels of (batch,) need an input of (batch, classes)"
+            "for each class: labels of (batch,) need an input of (batch, classes); for one logit "
+            "a sample, use binary_cross_entropy_with_logits"
         )
-    axis = min(1, x.ndim - 1)
     if label_smoothing:
         p = p * (1 - label_smoothing) + label_smoothing / x.shape[axis]
     if weight is not None:

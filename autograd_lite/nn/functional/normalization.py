@@ -43,6 +43,8 @@ def batch_norm(
     eps: float = 1e-5,
 ) -> Tensor:
     """Normalise each channel: in training by the batch's statistics, which update the running ones."""
+    if weight is None and isinstance(running_mean, Tensor):
+        input = alike(running_mean, input)[1]
     x, weight, bias = operands(input, weight, bias)
     check_channels(
         "batch_norm", x, running_mean=running_mean, running_var=running_var, weight=weight, bias=bias

@@ -1,11 +1,12 @@
 """Normalising each row of a matrix: one op behind batch, layer and group norm."""
 
+import math
 from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
 
-from ...engine import Array, Fused, Op
+from ...engine import Array, Fused, Op, Tensor, as_tensor, value_of
 from ...parallel import blockwise
 from .rows import row_dots, row_sums
 
@@ -15,6 +16,7 @@ def per_row(weight: Array) -> bool:
     return weight is not None and weight.ndim > 1
 
 
+@np.errstate(over="ignore")
 def normalize_rows(x: Array, weight: Array, bias: Array, eps: float) -> tuple[Array, ...]:
     count = x.shape[-1]
     mean = row_sums(x) / count
@@ -25,7 +27,11 @@ def normalize_rows(x: Array, weight: Array, bias: Array, eps: float) -> tuple[Ar
         rest = row_sums(centered) / count
         centered = centered - rest
         variance = row_dots(centered, centered) / count
-    scale = 1 / np.sqrt(variance + eps)
+    if np.isinf(variance).any():  # the squares overflowed, which a norm avoids
+        spread = np.linalg.norm(as_tensor(centered), axis=-1, keepdims=True) / math.sqrt(count)
+        scale = 1 / np.hypot(spread if isinstance(x, Tensor) else value_of(spread), math.sqrt(eps))
+    else:
+        scale = 1 / np.sqrt(variance + eps)
     out = centered
     out *= scale * weight if per_row(weight) else scale
     if weight is not None and not per_row(weight):
