@@ -58,6 +58,14 @@ def pretrained_weights(path: Path | None = None) -> Any:
     return require("safetensors.numpy", "examples").load_file(path)
 
 
+def enlarged(images: Any, size: int) -> Any:
+    """Square images at `size` pixels a side, by linear interpolation."""
+    side = images.shape[-1]
+    centers = (np.arange(size) + 0.5) * side / size - 0.5
+    weights = np.stack([np.interp(centers, np.arange(side), pixel) for pixel in np.eye(side)])
+    return weights.T @ images @ weights
+
+
 def main(argv: list[str] | None = None) -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--weights", type=Path, help="a .safetensors file to use instead of downloading")
@@ -73,9 +81,9 @@ def main(argv: list[str] | None = None) -> None:
     # The body is frozen, so each image goes through it only once.
     images, labels = (array[: options.images] for array in load_digits())
     chunks = require("tqdm", "examples").tqdm(ag.batches(images, batch_size=32), "features")
-    features = np.concatenate([model.features((x.repeat(8, 2).repeat(8, 3) - MEAN) / STD) for (x,) in chunks])
+    features = np.concatenate([model.features((enlarged(x, 96) - MEAN) / STD) for (x,) in chunks])
     test, train = np.split(np.random.default_rng(0).permutation(len(labels)), [len(labels) // 5])
-    optimizer = optim.Adam(model.fc.parameters(), lr=3e-3)
+    optimizer = optim.Adam(model.fc.parameters(), lr=1e-2)
     for _ in range(60):
         for x, y in ag.batches(features[train], labels[train], batch_size=32, shuffle=True):
             optimizer.zero_grad()

@@ -43,7 +43,7 @@ def batch_norm(
     eps: float = 1e-5,
 ) -> Tensor:
     """Normalise each channel: in training by the batch's statistics, which update the running ones."""
-    if weight is None and isinstance(running_mean, Tensor):
+    if weight is None and isinstance(running_mean, Tensor) and not isinstance(input, Tensor):
         input = alike(running_mean, input)[1]
     x, weight, bias = operands(input, weight, bias)
     check_channels(

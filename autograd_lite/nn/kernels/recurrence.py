@@ -126,8 +126,9 @@ def run_back(
     (history, saved), (w_ih, w_hh, *_) = kept, weights
     steps, batch, _ = x.shape
     g, recur = g.transpose(0, 2, 1).copy(), w_hh.T.copy()
-    dh, rest = 0, list(g[steps:])
-    of_x, of_weights = [], [0] * 4
+    dh: Array = 0
+    rest, of_x = list(g[steps:]), []
+    of_weights: list[Array] = [0] * 4
     for times in reversed(stretches(steps, batch)):
         d_inputs, d_hiddens = [], []
         for t in reversed(times):
