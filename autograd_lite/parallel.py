@@ -16,7 +16,7 @@ import numpy as np
 Result = TypeVar("Result")
 
 MOST_THREADS = 8  # beyond this they only queue for the GIL
-SHARE = 100.0  # microseconds of work that repay waking a thread
+SHARE = 250.0  # microseconds of work that repay waking a thread, and handing the GIL to and fro
 BLOCK = 1 << 18  # entries in a block: its temporaries stay in cache, and its calls outlast a GIL handover
 THREADED_PRODUCT = 1 << 19  # multiplications, from which OpenBLAS uses its threads
 SPIN = 0.05  # seconds that they then stay awake
@@ -29,6 +29,8 @@ np.empty(31 << 20, np.uint8)
 
 
 class Crew:
+    """The worker threads, and the BLAS libraries that they take turns with."""
+
     spinning_until = 0.0
 
     def __init__(self) -> None:
@@ -54,7 +56,7 @@ def in_parallel(
     """`work(start, stop)` over shares of `range(length)`, which take roughly `microseconds` in all.
 
     It uses as many threads as BLAS is set to, and meanwhile holds BLAS to one: after a product, BLAS's own
-    threads spin for many milliseconds on the cores that ours need.
+    threads spin for many milliseconds on the cores that ours need. `alone` does every share on this thread.
     """
     team = crew()
     if not team.busy.acquire(blocking=False):
@@ -67,7 +69,7 @@ def in_parallel(
         if shares < 2:
             return [work(0, length)]
         first, *others = [(length * i // shares, length * (i + 1) // shares) for i in range(shares)]
-        if alone:  # the same shares all the same, so that no result depends on timing
+        if alone:  # with the same shares, so that no result depends on timing
             return [work(*share) for share in (first, *others)]
         futures = [team.pool.submit(copy_context().run, partial(work, *share)) for share in others]
         results = [work(*first)]

@@ -60,7 +60,7 @@ class Op:
         self.consumes = consumes
         self.unread = unread
         self.passes = passes
-        self.simple = elementwise and not self.fused and len(rules) <= 2
+        self.simple = elementwise and not self.fused and len(rules) <= 2  # the pass has a shortcut
         if self.built_in:
             OPS[name] = self
 

@@ -78,13 +78,15 @@ def detach(t: Tensor) -> Tensor:
     return result
 
 
-def rebind(t: Tensor, value: Array, node: Node | None) -> None:
-    """Give `t` a new value, which nobody may write to afterwards."""
+def rebind(t: Tensor, value: Array, node: Node | None, own: bool = False) -> None:
+    """Give `t` a new value. Nobody may write to it afterwards, unless it is the tensor's `own`."""
     if t._open is not None and value is not t._value:
         if (loan := t._open()) is not None:
             loan.flags.writeable = False  # it is a snapshot now: a write to it would be lost
         t._open = None
     t._value, t._node = value, node
+    if own:
+        t._open = _unlent
     if t._links is not None:
         remake_views(t, t._links)
 
@@ -114,31 +116,24 @@ def read(op: Op, t: Tensor, settings: dict[str, Any]) -> Tensor:
 
 def write(op: Op, in_place: Callable[..., None], t: Tensor, index: Any, new: Any) -> None:
     """Change `t` at `index`. `op` is the recorded form of `in_place(array, index, new)`."""
-    new = tensor.as_tensor(new) if t.dtype.kind == "f" else tensor.as_tensor(new, _exact(new, t))
+    new = tensor.as_tensor(new)
+    if t.dtype.kind != "f":
+        if state.recording and new.requires_grad:
+            raise TypeError(f"a tensor of {t.dtype} cannot carry a gradient: create it with a floating dtype")
+        new = tensor.as_tensor(new, t.dtype)
     large = t._value.size > SMALL and not state.watchers
-    if not large or base_of(t) is not None or not t._value.flags.writeable:
+    if not large or base_of(t) is not None:
         replace(t, op(t, new, index=index))
         return
     check_writable(t)
+    value = new._frozen()
     # The first recorded write keeps the array it started from; later ones can be replayed from it.
     reuse = t._open is _unlent and (t._node is not None or new._node is None)
-    value = new._frozen()
-    reuse = reuse and t._open is not None
     before = stand_in(t._value) if reuse else t._frozen()
     array = t._value if reuse else before.copy(order="K")
     in_place(array, index, value)
     node = op.record([before, value], {"index": index}, [t._node, new._node], stand_in(array))._node
-    links, t._links = t._links, None
-    rebind(t, array, node if state.recording else t._node)
-    t._open, t._links = _unlent, links
-    if links is not None:
-        remake_views(t, links)
-
-
-def _exact(new: Any, t: Tensor) -> Any:
-    if state.recording and tensor.as_tensor(new).requires_grad:
-        raise TypeError(f"a tensor of {t.dtype} cannot carry a gradient: create it with a floating dtype")
-    return t.dtype
+    rebind(t, array, node if state.recording else t._node, own=True)
 
 
 def replace(t: Tensor, result: Tensor) -> None:
