@@ -84,10 +84,10 @@ def in_parallel(
 
 def on_blas_threads(a: Any, b: Any) -> Any:
     """`a @ b` for two matrices. Until BLAS's threads sleep again, waking ours would only cause stalls."""
-    out = a @ b
-    if a.size * b.shape[1] > THREADED_PRODUCT:
-        Crew.spinning_until = perf_counter() + SPIN
-    return out
+    if a.size * b.shape[1] <= THREADED_PRODUCT or len(b) == 1:
+        return a.dot(b)  # less overhead than `@`, and ten times as quick at outer products
+    Crew.spinning_until = perf_counter() + SPIN
+    return a @ b
 
 
 def blocks(start: int, stop: int, most: int) -> list[slice]:

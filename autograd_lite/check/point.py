@@ -118,7 +118,11 @@ class Point:
             if not innocent.all():  # doubling rounds nothing, so it tells cancellation from a fault
                 innocent |= (doubled()[position] == -2 * claim) | (difference == 0)
             linear = linear and innocent.all()
-            rounding.append(np.where(innocent, difference, 0))
+            difference = np.where(innocent, difference, 0)
+            dust = abs(claim) < 100 * difference
+            if 2 * np.count_nonzero(dust) > dust.size:  # as for a bias before a norm: the rest agree by luck
+                difference = np.maximum(difference, np.median(difference[dust]))
+            rounding.append(difference)
         yield Upstream(weights, claims, rounding)
         if not linear:
             yield Upstream(STRETCH * weights, stretched, rounding)

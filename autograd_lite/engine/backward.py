@@ -74,9 +74,14 @@ class Pass:
                     "retain_graph=True to that call, or detach() a value carried over from the last step"
                 )
             visited.append(node)
-            if not (direct and op.simple) or node.settings or (type(g) is ndarray and g.size > LARGE):
+            if not direct or not op.simple or (op.passes and type(g) is ndarray and g.size > LARGE):
                 totals.distribute(node, g, parents, pull)
-            elif len(args) == 1:  # the same, without its overhead: most nodes of a large graph are these
+            # The rest does the same without its overhead, which on small values is most of the cost.
+            elif node.settings or len(args) > 2:
+                for rule, parent, arg in zip(op.rules, parents, args):
+                    if parent is not None:
+                        add(parent, rule(g, node.out, *args, **node.settings), arg)
+            elif len(args) == 1:
                 add(parents[0], op.rules[0](g, node.out, args[0]), args[0])
             else:
                 a, b = args
@@ -103,16 +108,18 @@ class Pass:
     def arrive(self, node: Node, g: Array) -> Array:
         """Run the node's hooks and keep its gradient if asked to. None asks for a more careful sweep."""
         tap = node.tap
-        keep = node in self.targets or (self.route is None and tap is not None and tap.dtype is not None)
-        if (keep or (tap and tap.hooks)) and not self.careful and has_nan(g):
+        keep = node in self.targets if self.route is not None else tap is not None and tap.dtype is not None
+        hooks = tap is not None and tap.hooks
+        if (keep or hooks) and not self.careful and has_nan(g):
             return None
-        if tap is not None and tap.hooks:
+        if hooks:
             if node not in self.hooked:  # hooks run once, even if the sweep is repeated
-                self.hooked[node] = run_hooks(list(tap.hooks.values()), g, self.record)
+                self.hooked[node] = run_hooks(list(hooks.values()), g, self.record)
             g = self.hooked[node]
         if keep:
             self.found[node] = g
-        self.totals.owned.discard(node)
+        if node.op is not None:
+            self.totals.owned.discard(node)  # `g` may be kept now, so no rule may overwrite it
         return g
 
 

@@ -60,7 +60,7 @@ class Op:
         self.consumes = consumes
         self.unread = unread
         self.passes = passes
-        self.simple = elementwise and not self.fused and len(rules) <= 2  # the pass has a shortcut
+        self.simple = self.built_in and not self.fused  # the pass may call its rules directly
         if self.built_in:
             OPS[name] = self
 
@@ -86,7 +86,7 @@ class Op:
 
     def evaluate(self, args: Sequence[Array], settings: dict[str, Any]) -> tuple[Array, Any]:
         """The result on plain values, and what the op saves for its rule."""
-        if self.passes:
+        if self.passes and type(args[0]) is ndarray and args[0].size > LARGE:
             result = blockwise(self.forward, args, self.passes, settings=settings)
         else:
             result = self.forward(*args, **settings)

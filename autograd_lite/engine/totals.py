@@ -107,7 +107,7 @@ def snapshot(grad: Array) -> Array:
 
 
 def has_nan(grad: Array) -> bool:
-    value = value_of(grad)
+    value = grad._value if isinstance(grad, Tensor) else grad
     if type(value) is np.ndarray:
         value = value.size and value.item(value.argmax())  # argmax stops at the first NaN
-    return bool(value != value)
+    return value != value  # type: ignore[no-any-return]

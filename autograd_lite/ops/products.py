@@ -22,7 +22,7 @@ def rows(x: Array) -> Array:
 
 def product(a: Array, b: Array) -> Array:
     if type(a) is type(b) is np.ndarray and a.ndim == b.ndim == 2 and a.shape[1] == len(b):
-        return on_blas_threads(a, b) if len(b) > 1 else np.dot(a, b)  # `@` is slow at outer products
+        return on_blas_threads(a, b)
     shape_a, shape_b = getattr(a, "shape", ()), getattr(b, "shape", ())
     if not shape_a or not shape_b or shape_a[-1] != shape_b[-min(2, len(shape_b))]:
         raise ValueError(

@@ -41,9 +41,10 @@ class Optimizer:
 
     def check(self, group: Group) -> None:
         for name in self.defaults:
-            if group[name] is not None and not all(value >= 0 for value in np.ravel(group[name])):
-                label = "the learning rate lr" if name == "lr" else name
-                raise ValueError(f"{label} must not be negative or NaN, but is {group[name]}")
+            for value in group[name] if isinstance(group[name], (tuple, list)) else [group[name]]:
+                if not value >= 0:
+                    label = "the learning rate lr" if name == "lr" else name
+                    raise ValueError(f"{label} must not be negative or NaN, but is {group[name]}")
         if group.get("nesterov") and (not group["momentum"] or group.get("dampening")):
             raise ValueError("nesterov=True needs a positive momentum and no dampening")
 
@@ -75,7 +76,7 @@ class Optimizer:
         """Update each parameter that has a gradient. `closure`, if given, is called first."""
         loss = None if closure is None else recording(True)(closure)()
         for position, group in enumerate(self.param_groups):
-            settings = [group[name] for name in self.defaults]
+            settings = list(map(group.get, self.defaults))
             if self._checked.get(position) != settings:
                 self.check(group)
                 self._checked[position] = settings
@@ -87,11 +88,16 @@ class Optimizer:
 
     def _plan(self, position: int, group: Group) -> list[Bundle]:
         """The group's bundles, made again only when its active parameters or their state change."""
-        active = [p for p in group["params"] if p._node is not None and p._node.tap.grad is not None]
-        moments = self.moments(group)
-        members = (moments, [(id(p), p._value.dtype, id(self.state.get(p))) for p in active])
-        if position not in self._plans or self._plans[position][0] != members:
-            self._plans[position] = (members, bundled(active, moments, self.state))
+        moments, states = self.moments(group), self.state
+        members = [
+            (id(p), id(states.get(p)), p._value.dtype)
+            for p in group["params"]
+            if p._node is not None and p._node.tap.grad is not None
+        ]
+        if position not in self._plans or self._plans[position][0] != (moments, members):
+            active = [p for p in group["params"] if p.grad is not None]
+            bundles = bundled(active, moments, states)
+            self._plans[position] = ((moments, [(id(p), id(states[p]), p.dtype) for p in active]), bundles)
         return self._plans[position][1]
 
     def state_dict(self) -> dict[str, Any]:

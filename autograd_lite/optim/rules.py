@@ -10,10 +10,10 @@ from ..engine import Array
 from .optimizer import Group, Optimizer, State
 
 
-def descent(w: Array, g: Array, group: Group) -> Array:
+def descent(w: Array, g: Array, group: Group, decay: bool = True) -> Array:
     """The gradient to descend, with the pull of weight decay."""
     g = -g if group["maximize"] else g
-    return g + float(group["weight_decay"]) * w if group["weight_decay"] else g
+    return g + float(group["weight_decay"]) * w if decay and group["weight_decay"] else g
 
 
 def blend(average: Array, new: Array, keep: float) -> None:
@@ -150,16 +150,17 @@ class Adam(Optimizer):
 
     def check(self, group: Group) -> None:
         super().check(group)
-        if np.shape(group["betas"]) != (2,) or max(group["betas"]) >= 1:
+        if len(group["betas"]) != 2 or max(group["betas"]) >= 1:
             raise ValueError(f"betas must be two numbers from 0 to below 1, not {group['betas']}")
 
     def moments(self, group: Group) -> dict[str, float]:
-        return {"exp_avg": 0, "exp_avg_sq": 0} | ({"max_exp_avg_sq": 0} if group["amsgrad"] else {})
+        both: dict[str, float] = {"exp_avg": 0, "exp_avg_sq": 0}
+        return both | {"max_exp_avg_sq": 0} if group["amsgrad"] else both
 
     def update(self, w: Array, g: Array, state: State, step: int, group: Group) -> Array:
         (beta1, beta2), lr, square = map(float, group["betas"]), float(group["lr"]), state["exp_avg_sq"]
         decoupled = group["decoupled_weight_decay"]
-        g = descent(w, g, {**group, "weight_decay": 0} if decoupled else group)
+        g = descent(w, g, group, decay=not decoupled)
         blend(state["exp_avg"], g, beta1)
         blend(square, g * g, beta2)
         if group["amsgrad"]:

@@ -124,12 +124,13 @@ def logits_behind(node: Node | None) -> Tensor | None:
 
 def class_rows(name: str, x: Tensor, target_shape: tuple[int, ...]) -> Tensor:
     """`x` as (samples, classes). Its class axis is the second, or the only one."""
-    if not x.ndim or target_shape != (x.shape[:1] + x.shape[2:] if x.ndim > 1 else ()):
+    shape = x.shape
+    if not shape or target_shape != (shape[:1] + shape[2:] if len(shape) > 1 else ()):
         raise InputError(
             f"{name} got an input of shape {x.shape} and a target of shape {target_shape}: an input of "
             "(batch, classes, ...) needs labels of (batch, ...), with no class axis"
         )
-    if x.ndim == 2:
+    if len(shape) == 2:
         return x
     return x[None] if x.ndim == 1 else x.transpose(0, *range(2, x.ndim), 1).reshape(-1, x.shape[1])
 
@@ -137,7 +138,7 @@ def class_rows(name: str, x: Tensor, target_shape: tuple[int, ...]) -> Tensor:
 def label_losses(
     name: str, x: Tensor, target: Any, weight: Any, ignore_index: int, reduction: str, smoothing: float
 ) -> Tensor:
-    labels = indices(target, f"the labels of {name}")
+    labels = indices(target, "class labels")
     shape, rows, labels = labels.shape, class_rows(name, x, labels.shape), labels.ravel()
     classes, kept = rows.shape[1], None
     if 0 <= ignore_index < classes or not in_range(labels, classes):
@@ -202,7 +203,7 @@ def cross_entropy(
     name, x = "cross_entropy", floating(input)
     check_fraction("label_smoothing", label_smoothing)
     weight = class_weights(name, x, weight, reduction)
-    if not x.ndim or np.shape(target) != x.shape:
+    if np.shape(target) != x.shape or not x.ndim:
         return label_losses(name, x, target, weight, ignore_index, reduction, label_smoothing)
     x, p = alike(x, target)
     axis = min(1, x.ndim - 1)

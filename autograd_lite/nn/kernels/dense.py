@@ -3,14 +3,13 @@
 import numpy as np
 
 from ...engine import Array, Op
-from ...engine.forgetting import LARGE
 from ...ops.products import rows
 from ...parallel import in_parallel, on_blas_threads
-from .rows import row_sums
+from .rows import ones
 
 
 def batch_innermost(x: Array) -> bool:
-    return type(x) is np.ndarray and x.flags.fnc and x.ndim == 2
+    return type(x) is np.ndarray and x.ndim == 2 and x.flags.fnc
 
 
 def shared_product(a: Array, b: Array) -> Array:
@@ -49,13 +48,12 @@ def linear_input(g: Array, out: Array, x: Array, weight: Array, bias: Array) -> 
 def linear_weight(g: Array, out: Array, x: Array, weight: Array, bias: Array) -> Array:
     if batch_innermost(x):
         return shared_product(g.T, x)
-    if x.size == x.shape[-1]:
-        return np.dot(rows(g).T, rows(x))  # for one sample, `@` takes a path ten times as slow
-    return g.T @ x if g.ndim == 2 else rows(g).T @ rows(x)
+    return np.dot(g.T, x) if g.ndim == 2 else np.dot(rows(g).T, rows(x))
 
 
 def linear_bias(g: Array, out: Array, x: Array, weight: Array, bias: Array) -> Array:
-    return np.add.reduce(rows(g), axis=0) if g.size < LARGE else row_sums(rows(g).T)[:, 0]
+    g = rows(g)
+    return g.T.dot(ones(len(g), g.dtype))  # the sum over the batch, several times quicker than by `sum`
 
 
 linear = Op("linear", affine, linear_input, linear_weight, linear_bias, unread="out")

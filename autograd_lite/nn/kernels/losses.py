@@ -23,7 +23,8 @@ def label_loss_rule(
 ) -> list[Array]:
     grad = np.exp(log_p)
     grad[np.arange(len(labels)), labels] -= 1
-    return [grad * (g[:, None] if scale is None else g * scale)]
+    grad *= g[:, None] if scale is None else g * scale
+    return [grad]
 
 
 cross_entropy = Fused("cross_entropy", label_loss, label_loss_rule)

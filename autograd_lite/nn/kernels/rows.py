@@ -1,5 +1,8 @@
 """Sums along the last axis, through BLAS: several times quicker than `sum`."""
 
+from functools import lru_cache
+from typing import Any
+
 import numpy as np
 
 from ...engine import Array
@@ -8,6 +11,11 @@ from ...parallel import piece
 # Long rows are summed in pieces. That is more accurate, and NumPy holds on to the GIL through a product
 # with fewer than 500 results.
 PIECE = 256
+
+
+@lru_cache(maxsize=32)
+def ones(length: int, dtype: np.dtype[Any]) -> Array:
+    return np.ones(length, dtype)
 
 
 def row_dots(a: Array, b: Array) -> Array:
@@ -23,6 +31,6 @@ def row_dots(a: Array, b: Array) -> Array:
 def row_sums(x: Array) -> Array:
     """`x.sum(axis=-1, keepdims=True)`."""
     if x.shape[-1] <= 16 * PIECE or type(x) is not np.ndarray or not x.flags.c_contiguous:
-        return (x @ np.ones(x.shape[-1], x.dtype))[..., None]
+        return (x @ ones(x.shape[-1], x.dtype))[..., None]
     width = piece(x.shape[-1], PIECE)
-    return (x.reshape(*x.shape[:-1], -1, width) @ np.ones(width, x.dtype)).sum(axis=-1, keepdims=True)
+    return (x.reshape(*x.shape[:-1], -1, width) @ ones(width, x.dtype)).sum(axis=-1, keepdims=True)
