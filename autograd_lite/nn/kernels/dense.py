@@ -28,7 +28,8 @@ def shared_product(a: Array, b: Array) -> Array:
         else:
             np.matmul(a[start:stop], b, out=out[start:stop])
 
-    in_parallel(work, max(out.shape), out.size * (len(b) + 16) / 60_000)
+    # Counted double: a share is one long call, so it loses nothing to the GIL.
+    in_parallel(work, max(out.shape), 2 * out.size * (len(b) + 16) / 60_000)
     return out
 
 

@@ -34,15 +34,16 @@ def scatter(g: Array, window: Window, chosen: Array) -> Array:
     each_tap, exact = g[:, *[None] * len(window.kernel)], tiles(window)
 
     def work(channels: slice) -> None:
-        taps = each_tap[channels] if chosen is None else each_tap[channels] * chosen[channels]
+        marks = True if chosen is None else chosen[channels]
         if exact:
-            strided_taps(total[channels], window, window.out[0])[...] = taps
+            np.multiply(each_tap[channels], marks, out=strided_taps(total[channels], window, window.out[0]))
         else:
             total[channels] = 0
+            taps = each_tap[channels] * marks
             taps = np.broadcast_to(taps, (len(taps), *window.kernel, *g.shape[1:]))
             fold(taps, window, 0, window.out[0], total[channels])
 
-    each_block(work, len(g), g.size * taps_in(window), passes=4)
+    each_block(work, len(g), g.size * taps_in(window), passes=10)
     return shown(total)
 
 
@@ -66,7 +67,7 @@ def largest(x: Array, window: Window, mark: bool) -> tuple[Array, Array]:
                 np.greater(hits[:, tap], seen, out=hits[:, tap])
                 seen |= hits[:, tap]
 
-    each_block(work, len(x), math.prod(shape), passes=5 if mark else 3)
+    each_block(work, len(x), math.prod(shape), passes=10 if mark else 5)
     marks = chosen.reshape(len(x), *window.kernel, *window.out, x.shape[-1]) if mark else None
     return shown(out.reshape(len(x), *window.out, x.shape[-1])), marks
 
