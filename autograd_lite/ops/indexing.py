@@ -40,7 +40,13 @@ def is_basic(index: Any) -> bool:
     return BASIC.issuperset(map(type, index)) if type(index) is tuple else type(index) in BASIC
 
 
-getitem = Op("getitem", lambda x, index: x[index], lambda g, out, x, index: Patch(index, g), selects=True)
+def pick(x: Array, index: Any) -> Array:
+    if type(index) is np.ndarray and index.dtype == np.intp and x.ndim > 1 and x.flags.c_contiguous:
+        return x.take(index, axis=0)  # whole rows, as for an embedding, at twice the speed
+    return x[index]
+
+
+getitem = Op("getitem", pick, lambda g, out, x, index: Patch(index, g), selects=True)
 
 
 @implements("getitem")
