@@ -42,7 +42,7 @@ def chart(medians, path):
     for level in (1, 2):
         axes.axvline(level, color="gray", linewidth=0.6, zorder=0)
     axes.set(xlabel="PyTorch eager's time over ours")
-    axes.margins(x=0.1, y=0.01)
+    axes.margins(x=0.15, y=0.01)
     axes.invert_yaxis()
     figure.savefig(path, dpi=110)
 

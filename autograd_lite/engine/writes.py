@@ -38,13 +38,14 @@ SMALL = 1024
 class Links:
     """A tensor's base, how it is made from that base, and the views made from it in turn."""
 
-    __slots__ = ("base", "op", "settings", "views")
+    __slots__ = ("base", "op", "settings", "tracks", "views")
 
     def __init__(self) -> None:
         self.base: Tensor | None = None
         self.op: Op | None = None  # None for detach()
         self.settings: dict[str, Any] = {}
-        self.views: set[weakref.ref[Tensor]] = set()
+        self.tracks = True  # False for a detached view, and one made under no_grad of a recorded base
+        self.views: dict[int | None, set[weakref.ref[Tensor]]] = {}  # by their row, if they have one
 
 
 def view(op: Op, base: Array, **settings: Any) -> Any:
@@ -60,10 +61,17 @@ def view(op: Op, base: Array, **settings: Any) -> Any:
 def link(result: Tensor, base: Tensor, op: Op | None, settings: dict[str, Any]) -> None:
     result._links = links = Links()
     links.base, links.op, links.settings = base, op, settings
+    links.tracks = op is not None and (state.recording or base._node is None)
     if base._links is None:
         base._links = Links()
-    views = base._links.views
+    views = base._links.views.setdefault(row_of(base, settings.get("index")), set())
     views.add(weakref.ref(result, views.discard))
+
+
+def row_of(t: Tensor, index: Any) -> int | None:
+    """The one row that `index` touches, if it is that simple. A write to a row leaves the others' views."""
+    first = index[0] if type(index) is tuple and index else index
+    return first % len(t._value) if type(first) is int else None
 
 
 def unlink(t: Tensor) -> None:
@@ -78,31 +86,39 @@ def detach(t: Tensor) -> Tensor:
     return result
 
 
-def rebind(t: Tensor, value: Array, node: Node | None, own: bool = False) -> None:
-    """Give `t` a new value. Nobody may write to it afterwards, unless it is the tensor's `own`."""
+def rebind(t: Tensor, value: Array, node: Node | None) -> None:
+    """Give `t` a new value, which nobody may write to afterwards."""
     if t._open is not None and value is not t._value:
-        if (loan := t._open()) is not None:
-            loan.flags.writeable = False  # it is a snapshot now: a write to it would be lost
-        t._open = None
+        end_loan(t)
     t._value, t._node = value, node
-    if own:
-        t._open = _unlent
     if t._links is not None:
-        remake_views(t, t._links)
+        remake_views(t)
 
 
-def remake_views(base: Tensor, links: Links) -> None:
-    for reference in list(links.views):
-        t = reference()
-        if t is None or t._links is None or t._links.base is not base:
-            continue
-        if t._links.op is None:
-            rebind(t, base._frozen(), None)
-            continue
-        # A view made under no_grad of a tensor that needs a gradient stays outside the graph.
-        with recording(t._node is not None or not base.is_leaf):
-            fresh = read(t._links.op, base, t._links.settings)
-        rebind(t, fresh._value, fresh._node)
+def end_loan(t: Tensor) -> None:
+    if t._open is not None and (loan := t._open()) is not None:
+        loan.flags.writeable = False  # it is a snapshot now: a write to it would be lost
+    t._open = None
+
+
+def views_of(base: Tensor, row: int | None) -> list[Tensor]:
+    """The living views that a write to `row`, or to anywhere if that is None, may change."""
+    rows = {} if base._links is None else base._links.views
+    groups = list(rows.values()) if row is None else [rows.get(row, set()), rows.get(None, set())]
+    views = [reference() for group in groups for reference in list(group)]
+    return [t for t in views if t is not None and base_of(t) is base]
+
+
+def remake_views(written: Tensor, row: int | None = None) -> None:
+    stale = views_of(written, row)
+    while stale:
+        t = stale.pop()
+        assert t._links is not None and t._links.base is not None
+        base, op = t._links.base, t._links.op
+        with recording(t._links.tracks):
+            fresh = tensor.wrap(base._frozen()) if op is None else read(op, base, t._links.settings)
+        t._value, t._node = fresh._value, fresh._node
+        stale += views_of(t, None)
 
 
 def read(op: Op, t: Tensor, settings: dict[str, Any]) -> Tensor:
@@ -133,7 +149,9 @@ def write(op: Op, in_place: Callable[..., None], t: Tensor, index: Any, new: Any
     array = t._value if reuse else before.copy(order="K")
     in_place(array, index, value)
     node = op.record([before, value], {"index": index}, [t._node, new._node], stand_in(array))._node
-    rebind(t, array, node if state.recording else t._node, own=True)
+    end_loan(t)
+    t._value, t._node, t._open = array, node if state.recording else t._node, _unlent
+    remake_views(t, row_of(t, index))
 
 
 def replace(t: Tensor, result: Tensor) -> None:
@@ -145,18 +163,17 @@ def replace(t: Tensor, result: Tensor) -> None:
         rebind(t, value, result._node if state.recording else t._node)
         return
     assert t._links is not None
-    op, settings = t._links.op, t._links.settings
+    op, settings, tracks = t._links.op, t._links.settings, t._links.tracks
     if op is not None and not t._value.flags.writeable:
         raise ValueError(f"the result of {op.name} is read-only, as in NumPy: write to a copy() of it")
-    outside_graph = op is None or (t._node is None and base._node is not None)
-    with recording(state.recording and not outside_graph):
+    with recording(state.recording and tracks):
         if op is None:
             replace(base, result)
         elif op.name == "getitem":
             base[settings["index"]] = result
         else:  # any other writable view only rearranges its base, so the op's rule is its inverse
             replace(base, op.rules[0](result, None, base, **settings))
-    if outside_graph and result._node is not None:
+    if not tracks and result._node is not None:
         unlink(t)
         rebind(t, result._value, result._node)
 

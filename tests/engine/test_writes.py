@@ -4,7 +4,7 @@ import tracemalloc
 
 import numpy as np
 import pytest
-from hypothesis import given, settings
+from hypothesis import example, given, settings
 from hypothesis import strategies as st
 from numpy.testing import assert_allclose, assert_array_equal
 
@@ -84,6 +84,14 @@ def test_views_of_a_parameter_follow_it():
     assert (transposed.tolist(), p.grad.tolist()) == ([[4], [5]], [[8, 10]])
 
 
+def test_a_write_reaches_the_end_of_a_long_chain_of_views():
+    view = base = Tensor(np.zeros(5001))
+    for _ in range(5000):
+        view = view[1:]
+    base[-1] = 7
+    assert view.tolist() == [7]
+
+
 def test_scalars_are_immutable_as_in_numpy():
     total = first = leaf([1.0, 2.0]).sum()
     total += 1
@@ -102,6 +110,7 @@ EDITS = [
     "a[1:] = a[:-1]",
     "a *= np.cos(b)",
     "v = a[2]",
+    "v = a[-2]",
     "v = a.T[0, :3]",
     "v += b[0, 0]",
     "a[0, 0] = v.sum() / v.size",
@@ -113,6 +122,7 @@ EDITS = [
 
 @pytest.mark.parametrize("width", [3, 400])  # large tensors are written in place
 @settings(max_examples=3 * settings().max_examples)
+@example(["a[1] = b[0] * b[2]", "v += b[0, 0]"])
 @given(st.lists(st.sampled_from(EDITS), min_size=1, max_size=7))
 def test_any_sequence_of_writes_agrees_with_numpy(width, edits):
     def f(x):
