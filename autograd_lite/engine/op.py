@@ -26,8 +26,8 @@ class Op:
     Operands are arrays or numbers; settings (an axis, a shape) must be values that nobody will change.
     A rule maps `g`, the gradient of the result, to the gradient of its operand. It is linear in `g`,
     and is ordinary NumPy: run on tensors it is recorded too, which gives derivatives of every order.
+    It may return the shape that its operand was broadcast to, which the pass sums back.
 
-    broadcasts:  a rule may return the broadcast shape, which the pass sums back.
     elementwise: each entry of the result depends only on the same entry of each operand.
     selects:     the op moves, adds up or picks entries, so where a rule gives 0 the entry was not used.
     consumes:    the rule overwrites `g` and hands it on to the first operand.
@@ -44,7 +44,6 @@ class Op:
         name: str,
         forward: Callable[..., Any],
         *rules: Rule | None,
-        broadcasts: bool = False,
         elementwise: bool = False,
         selects: bool = False,
         consumes: bool = False,
@@ -54,7 +53,6 @@ class Op:
         self.name = name
         self.forward = forward
         self.rules: Sequence[Any] = rules
-        self.broadcasts = broadcasts or elementwise
         self.elementwise = elementwise
         self.selects = selects
         self.consumes = consumes

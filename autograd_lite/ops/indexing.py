@@ -99,7 +99,7 @@ def add_at_rule(g: Array, saved: None, wanted: Sequence[Any], x: Array, values: 
     return g, g[index].copy()
 
 
-WRITE: dict[str, Any] = {"broadcasts": True, "selects": True, "consumes": True}
+WRITE: dict[str, Any] = {"selects": True, "consumes": True}
 setitem = Fused("setitem", on_a_copy(assign_in_place), setitem_rule, **WRITE)
 added_at = Fused("add.at", on_a_copy(add_in_place), add_at_rule, **WRITE)
 

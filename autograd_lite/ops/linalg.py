@@ -20,7 +20,7 @@ def solve_rule(g: Array, x: Array, wanted: Sequence[Any], a: Array, b: Array) ->
     return -of_b @ x.mT if wanted[0] else None, of_b
 
 
-solved = Fused("solve", solve_forward, solve_rule, broadcasts=True)
+solved = Fused("solve", solve_forward, solve_rule)
 inverse = Op("inv", np.linalg.inv, lambda g, out, a: -(out.mT @ g) @ out.mT)
 
 

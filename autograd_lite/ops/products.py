@@ -50,7 +50,7 @@ def matmul_right(g: Array, out: Array, a: Array, b: Array) -> Array:
     return matmul(rows(a).T, rows(g)) if b.ndim == 2 else matmul(a.mT, g)
 
 
-matmul = Op("matmul", product, matmul_left, matmul_right, broadcasts=True, unread="out")
+matmul = Op("matmul", product, matmul_left, matmul_right, unread="out")
 FUNCTIONS[np.matmul] = FUNCTIONS[np.linalg.matmul] = matmul.apply
 
 

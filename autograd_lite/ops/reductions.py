@@ -60,7 +60,7 @@ def filled_like(x: Array, like: Array) -> Array:
     return out
 
 
-spread = Op("spread", filled_like, lambda g, out, x, like: g, broadcasts=True, selects=True)
+spread = Op("spread", filled_like, lambda g, out, x, like: g, selects=True)
 
 
 def sum_rule(g: Array, out: Array, x: Array, axis: Axes, keepdims: bool) -> Array:

@@ -24,7 +24,7 @@ transposed = Op(
     selects=True,
     unread="out args",
 )
-broadcast = Op("broadcast_to", np.broadcast_to, lambda g, out, x, shape: g, broadcasts=True, selects=True)
+broadcast = Op("broadcast_to", np.broadcast_to, lambda g, out, x, shape: g, selects=True)
 copied = Op("copy", lambda x, order: x.copy(order), lambda g, out, x, order: g, selects=True)
 
 

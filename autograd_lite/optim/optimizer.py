@@ -42,9 +42,9 @@ class Optimizer:
     def check(self, group: Group) -> None:
         for name in self.defaults:
             for value in group[name] if isinstance(group[name], (tuple, list)) else [group[name]]:
-                if not value >= 0:
+                if isinstance(value, str) or not value >= 0:
                     label = "the learning rate lr" if name == "lr" else name
-                    raise ValueError(f"{label} must not be negative or NaN, but is {group[name]}")
+                    raise ValueError(f"{label} must be a number that is not negative, not {group[name]!r}")
         if group.get("nesterov") and (not group["momentum"] or group.get("dampening")):
             raise ValueError("nesterov=True needs a positive momentum and no dampening")
 

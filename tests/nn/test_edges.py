@@ -202,3 +202,9 @@ def test_dropout():
     assert_array_equal(x.grad, out.data)
     assert layer.eval()(x) is x
     assert not F.dropout(x, 1).data.any()
+
+
+def test_logsigmoid():
+    x = np.array([-800.0, 0, 3, 800])
+    value, slope = ag.jvp(F.logsigmoid, (x,), (ones(4),))
+    assert_allclose([value, slope], [special.log_expit(x), special.expit(-x)])

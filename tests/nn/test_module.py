@@ -140,3 +140,19 @@ def test_batches():
     assert_array_equal(first[1], first[0] + 10)
     with pytest.raises(ValueError, match=r"\(10,\), \(9,\)"):
         ag.batches(x, y[1:], batch_size=4)
+
+
+def test_constant_initialisation():
+    weight = nn.Linear(3, 2).weight
+    assert_array_equal(nn.init.eye_(weight).data, np.eye(2, 3))
+    assert_array_equal(nn.init.ones_(weight).data, 1)
+    nn.init.constant_(weight.data, 4)
+    assert_array_equal(weight.data, 4)
+
+
+def test_lookups():
+    table = np.arange(6.0).reshape(3, 2)
+    layer = nn.Embedding.from_pretrained(table)
+    assert not layer.weight.requires_grad
+    assert_array_equal(layer([2, 0]).data, table[[2, 0]])
+    assert_array_equal((F.one_hot([2, 0]) @ table).data, table[[2, 0]])

@@ -53,6 +53,7 @@ def test_state_dict_is_a_snapshot_that_resumes():
         (lambda p: optim.SGD([]), "empty"),
         (lambda p: optim.Adam([p], lr=-1), "learning rate"),
         (lambda p: optim.Adam([{"params": [p], "lr": np.nan}]), "learning rate"),
+        (lambda p: optim.Adam([p], lr="1e-3"), "learning rate"),
         (lambda p: optim.Adam([p], betas=(0.9, 1)), "betas"),
         (lambda p: optim.RMSprop([p], nesterov=True), "momentum"),
         (lambda p: optim.SGD([p * 2]), "leaf"),
@@ -81,3 +82,18 @@ def test_clipping_a_norm_whose_square_overflows():
     p.grad = [3e30, 4e30]
     assert nn.utils.clip_grad_norm_([p, p], 1) == pytest.approx(5e30)
     assert_allclose(p.grad, [0.6, 0.8], rtol=1e-6)
+
+
+def test_a_closure_and_zeroed_gradients():
+    p = nn.Parameter(START)
+    optimizer = optim.SGD([p], lr=RATE)
+    optimizer.step(lambda: (p * CURVATURE).sum().backward())
+    optimizer.zero_grad(set_to_none=False)
+    assert_allclose([p.data, p.grad], [START - RATE * CURVATURE, [0, 0]])
+
+
+def test_a_schedule_resumes_from_last_epoch():
+    optimizer = optim.SGD([nn.Parameter(START)], lr=1.0)
+    optim.lr_scheduler.CosineAnnealingLR(optimizer, 6).step()
+    optim.lr_scheduler.CosineAnnealingLR(optimizer, 6, last_epoch=0).step()
+    assert optimizer.param_groups[0]["lr"] == pytest.approx((1 + np.cos(np.pi * 2 / 6)) / 2)

@@ -77,7 +77,6 @@ scores: Op = Op(
     lambda g, out, queries, keys, mask: attend(g, keys),
     lambda g, out, queries, keys, mask: g.mT @ queries,
     lambda g, out, queries, keys, mask: g,
-    broadcasts=True,
     unread="out",
 )
 attend: Op = Op(
@@ -85,6 +84,5 @@ attend: Op = Op(
     np.matmul,
     lambda g, out, weights, values: scores(g, values, None),
     lambda g, out, weights, values: weights.mT @ g,
-    broadcasts=True,
     unread="out",
 )
