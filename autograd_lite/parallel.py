@@ -17,6 +17,7 @@ Result = TypeVar("Result")
 
 MOST_THREADS = 8  # beyond this they only queue for the GIL
 SHARE = 250.0  # microseconds of work that repay waking a thread, and handing the GIL to and fro
+MULTIPLY_RATE = 60_000  # multiplications in a microsecond, in a matrix product on one core
 BLOCK = 1 << 18  # entries in a block: its temporaries stay in cache, and its calls outlast a GIL handover
 THREADED_PRODUCT = 1 << 19  # multiplications, from which OpenBLAS uses its threads
 SPIN = 0.05  # seconds that they then stay awake

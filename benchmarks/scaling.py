@@ -1,5 +1,6 @@
 """How our own time and memory grow with the job, and other figures that have no peer."""
 
+import gc
 import subprocess
 import sys
 import timeit
@@ -53,7 +54,7 @@ JOBS = {
 
 
 def cost(job):
-    seconds = min(timeit.repeat(job, "gc.enable()", number=1, repeat=7, globals={"gc": __import__("gc")}))
+    seconds = min(timeit.repeat(job, gc.enable, number=1, repeat=7))
     tracemalloc.start()
     job()
     peak = tracemalloc.get_traced_memory()[1]

@@ -1,6 +1,5 @@
 """A subject at the inputs it is checked at: its results, and the gradients claimed for them."""
 
-import math
 from collections.abc import Iterator, Sequence
 from functools import cache
 from itertools import accumulate
@@ -141,15 +140,6 @@ def pieces(values: Array, like: Sequence[Array]) -> list[Array]:
 def largest(values: Array) -> float:
     """The greatest finite magnitude."""
     return float(np.abs(values).max(initial=0, where=np.isfinite(values)))
-
-
-def norm(values: Array) -> float:
-    """The Euclidean norm, even where the squares would overflow or underflow."""
-    scale = float(np.abs(values).max(initial=0))
-    if not 0 < scale < math.inf:
-        return scale
-    scaled = values / scale
-    return scale * math.sqrt(scaled @ scaled)
 
 
 def typical(x: Array) -> float:

@@ -10,7 +10,8 @@ from typing import NamedTuple
 import numpy as np
 
 from ..engine import Array
-from .point import Point, Upstream, largest, norm, scales, typical
+from ..ops.lengths import norm_of_all
+from .point import Point, Upstream, largest, scales, typical
 from .report import cannot_judge
 from .slope import RATIO, SAFETY, Ladder, Line, Reading, step_at
 from .subjects import signed
@@ -51,7 +52,7 @@ class Prober:
         # A claim of 0 says nothing of the scale on which to test it, so tiny elements move like the rest.
         self.shared = np.where(self.zero, spread * np.maximum(abs(self.x), typical(self.x)), self.own)
         self.terms = np.where(point.finite, self.weights * point.y, 0)
-        self.magnitude = norm(self.terms)
+        self.magnitude = norm_of_all(self.terms)
         self.slack = 1e-10  # the relative error allowed to a group's claim
 
     def direction(self, group: Array) -> Array:
@@ -72,9 +73,9 @@ class Prober:
         first = self.change(group, step_at(0) * v)
         if self.point.subject.summed or group.size > 100:
             # Results that stand still add no rounding, and here no other upstream gradient leaves them out.
-            magnitude = norm(self.terms[first != 0]) or magnitude
+            magnitude = norm_of_all(self.terms[first != 0]) or magnitude
         # Rounding the moved inputs changes the result too.
-        sensitivity = norm(np.nan_to_num(x * self.claim[group], posinf=0, neginf=0))
+        sensitivity = norm_of_all(np.nan_to_num(x * self.claim[group], posinf=0, neginf=0))
         rounding = self.point.precision * (magnitude + sensitivity)
         natural = max(1.0, 1 / max(largest(v), 1e-280))
         leeway = 1.0 if x.any() else 1e20  # zero has no scale of its own
@@ -89,11 +90,11 @@ class Prober:
     def compare(self, group: Array, thorough: bool = False) -> Comparison:
         v = self.direction(group)
         terms = self.claim[group] * v
-        claimed, size = float(terms.sum()), norm(terms)
+        claimed, size = float(terms.sum()), norm_of_all(terms)
         size = size if math.isfinite(size) else 0.0
         reading = self.ladder(group, v).read(claimed, size, thorough)
         slack = (SINGLE if group.size == 1 else self.slack) * (size and max(size, abs(claimed)))
-        tolerance = reading.uncertainty + slack + SAFETY * norm(self.rounding[group] * v)
+        tolerance = reading.uncertainty + slack + SAFETY * norm_of_all(self.rounding[group] * v)
         return Comparison(claimed, reading, tolerance)
 
     def locate(self, group: Array, comparison: Comparison) -> Array:

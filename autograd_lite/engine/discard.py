@@ -40,9 +40,8 @@ class CarefulPass(Pass):
             return super().pull(node, g, wanted)
         used = np.asarray((used != 0) | (value_of(g) != 0), g.dtype)  # a hook may have added entries
         masks = used_operands(node, used, wanted)
-        if (
-            op.name == "multiply" and op.built_in
-        ):  # a factor that is 0 whatever the inputs leaves the other one unused
+        if op.name == "multiply" and op.built_in:
+            # A factor that is 0 whatever the inputs leaves the other one unused.
             finite = np.isfinite(node.args[0]) & np.isfinite(node.args[1])
             others = map(support_of, node.parents[::-1], node.args[::-1], [self.support] * 2)
             masks = [used if other is None else used * ((other != 0) | ~finite) for other in others]

@@ -7,21 +7,12 @@ from typing import Any
 import numpy as np
 
 from ..engine import Tensor
+from ..ops.lengths import norm_of_all
 
 
 def gradients_of(parameters: Tensor | Iterable[Tensor]) -> list[Any]:
     distinct = [parameters] if isinstance(parameters, Tensor) else dict.fromkeys(parameters)
     return [parameter.grad for parameter in distinct if parameter.grad is not None]
-
-
-def norm(values: Any, order: float) -> Any:
-    """The norm of all the entries, scaled first if their powers leave the range of the dtype."""
-    values = values.ravel()
-    with np.errstate(over="ignore", under="ignore"):
-        result = np.linalg.norm(values, order) if values.size else 0.0
-        if not 1e-15 < result < math.inf and 0 < (peak := np.abs(values).max(initial=0)) < math.inf:
-            return float(np.linalg.norm(values / peak, order)) * float(peak)
-    return float(result)
 
 
 def clip_grad_norm_(
@@ -36,7 +27,7 @@ def clip_grad_norm_(
             f"max_norm={max_norm} must not be negative, and norm_type={norm_type} must be positive"
         )
     grads = gradients_of(parameters)
-    total = norm(np.array([norm(grad, float(norm_type)) for grad in grads]), float(norm_type))
+    total = norm_of_all(np.array([norm_of_all(grad, float(norm_type)) for grad in grads]), float(norm_type))
     if not math.isfinite(total):
         if error_if_nonfinite:
             raise RuntimeError(

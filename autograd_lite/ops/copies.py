@@ -14,7 +14,7 @@ from .shape import broadcast, copied, reshaped
 def repeated(a: Array, outer: tuple[int, ...], inner: tuple[int, ...]) -> Any:
     """`a` with each axis laid out `outer` times, and each entry along it repeated `inner` times."""
     shape = (1,) * (len(outer) - a.ndim) + a.shape
-    triples = [(o, n, i) for o, n, i in zip(outer, shape, inner)]
+    triples = list(zip(outer, shape, inner))
     # Axes of length 1 are left out, to stay within NumPy's limit on their number.
     axes = [
         (length, length if place == 1 else 1)

@@ -33,6 +33,16 @@ def root_of_sum(terms: Callable[[Array], Array], x: Array, axis: Axes, p: float)
         return scale * np.add.reduce(terms(x / scale), axis, keepdims=True) ** (1 / p)
 
 
+def norm_of_all(values: Array, order: float = 2) -> float:
+    """The norm of a plain array's entries, scaled first if their powers leave the range of the dtype."""
+    values = values.ravel()
+    with np.errstate(over="ignore", under="ignore"):
+        result = np.linalg.norm(values, order) if values.size else 0.0
+        if not 1e-15 < result < np.inf and 0 < (peak := np.abs(values).max(initial=0)) < np.inf:
+            return float(np.linalg.norm(values / peak, order)) * float(peak)
+    return float(result)
+
+
 def euclidean_rule(g: Array, out: Array, x: Array, axis: Axes, keepdims: bool, divisor: Array) -> Array:
     return with_axes(g, x, axis) / divisor * (x / as_divisor(with_axes(out, x, axis)))
 

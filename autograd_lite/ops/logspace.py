@@ -86,7 +86,7 @@ def logsumexp(x: Any, axis: Any = None, keepdims: bool = False) -> Any:
 
 
 def lead(a: Array, b: Array, out: Array) -> Array:
-    """`a - b`, with the conventions of `below` where both are the same infinity."""
+    """`a - b`, with the conventions of `below_peak` where both are the same infinity."""
     gap, out = a - b, value_of(out)
     if np.isfinite(out).all():
         return gap

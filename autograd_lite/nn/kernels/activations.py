@@ -37,7 +37,7 @@ relu = Op(
 FUNCTIONS["relu"] = relu.apply
 
 
-def slopes(x: Array, slope: float) -> Array:
+def slopes(x: Array, slope: Array) -> Array:
     """1 where x is positive and `slope` elsewhere, in arithmetic: np.where is slow on a random mask."""
     positive = (value_of(x) > 0).astype(x.dtype)
     return positive + (1 - positive) * slope
@@ -52,15 +52,10 @@ leaky_relu = Op(
 )
 
 
-def elu_slope(x: Array, alpha: float) -> Array:
-    positive = (value_of(x) > 0).astype(x.dtype)
-    return positive + (1 - positive) * (alpha * np.exp(np.clip(x, None, 0)))
-
-
 elu = Op(
     "elu",
     lambda x, alpha: np.maximum(x, 0) + alpha * np.expm1(np.minimum(x, 0)),
-    lambda g, out, x, alpha: g * elu_slope(x, alpha),
+    lambda g, out, x, alpha: g * slopes(x, alpha * np.exp(np.clip(x, None, 0))),
     elementwise=True,
     passes=15,
 )

@@ -12,7 +12,7 @@ from typing import Any
 import numpy as np
 
 from ...engine import Array, Op
-from ...parallel import blocks, in_parallel, piece
+from ...parallel import MULTIPLY_RATE, blocks, in_parallel, piece
 from .rows import row_sums
 from .windows import Window, fold, shown, stored, taps_in, unfold
 
@@ -25,7 +25,7 @@ WIDEST_STRIP = 1024  # many strips make a result large enough for NumPy to relea
 def duration(window: Window, batch: int, channels: int, outputs: int, groups: int) -> float:
     """Rough microseconds on one core: the multiplications, and moving the patches and the result."""
     depth = channels * taps_in(window)
-    return batch * math.prod(window.out) * (depth * outputs / groups + 8 * (depth + outputs)) / 60_000
+    return batch * math.prod(window.out) * (depth * outputs / groups + 8 * (depth + outputs)) / MULTIPLY_RATE
 
 
 @lru_cache(maxsize=1024)

@@ -4,7 +4,7 @@ import numpy as np
 
 from ...engine import Array, Op
 from ...ops.products import rows
-from ...parallel import in_parallel, on_blas_threads
+from ...parallel import MULTIPLY_RATE, in_parallel, on_blas_threads
 from .rows import ones
 
 
@@ -29,7 +29,7 @@ def shared_product(a: Array, b: Array) -> Array:
             np.matmul(a[start:stop], b, out=out[start:stop])
 
     # Counted double: a share is one long call, so it loses nothing to the GIL.
-    in_parallel(work, max(out.shape), 2 * out.size * (len(b) + 16) / 60_000)
+    in_parallel(work, max(out.shape), 2 * out.size * (len(b) + 16) / MULTIPLY_RATE)
     return out
 
 

@@ -20,10 +20,11 @@ from ...ops.products import rows
 from ...parallel import blocks
 
 State = Sequence[Array]
-COLUMNS = 512
+COLUMNS = 512  # steps times samples in one product
 
 
 def gate(z: Array) -> Array:
+    """`sigmoid` without its errstate, which `run` enters once for the whole sequence."""
     return 1 / (1 + np.exp(-z))
 
 

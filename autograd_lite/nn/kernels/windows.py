@@ -16,7 +16,7 @@ from ...engine import Array
 from ...parallel import blocks
 
 Sizes = tuple[int, ...]
-TILE = 1 << 16
+TILE = 1 << 16  # entries transposed at a time
 
 
 class Window(NamedTuple):
