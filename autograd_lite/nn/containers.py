@@ -1,6 +1,7 @@
 """Modules that hold other modules."""
 
 from collections.abc import Iterable, Iterator, Mapping
+from itertools import count
 from typing import Any, Self
 
 import numpy as np
@@ -39,8 +40,10 @@ class ModuleList(Container):
         return self.extend([module])
 
     def extend(self, modules: Iterable[Module]) -> Self:
-        for position, module in enumerate(list(modules), len(self)):
-            self._put(str(position), module)
+        # A slice of a Sequential keeps its names, so the next number may be taken.
+        free = (name for name in map(str, count(len(self))) if name not in vars(self))
+        for module, name in zip(list(modules), free):
+            self._put(name, module)
         return self
 
     def insert(self, index: int, module: Module) -> None:

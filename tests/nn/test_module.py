@@ -101,6 +101,12 @@ def test_a_copied_model_and_optimizer_train_on_alone(clone):
     np.testing.assert_equal([step(*other), step(*other)], [step(*pair), step(*pair)])
 
 
+def test_a_slice_of_a_sequential_grows_without_losing_a_layer():
+    tail = nn.Sequential(nn.Tanh(), nn.ReLU(), nn.Sigmoid())[1:].append(nn.GELU())
+    tail.insert(0, nn.SiLU())
+    assert [type(layer) for layer in tail] == [nn.SiLU, nn.ReLU, nn.Sigmoid, nn.GELU]
+
+
 def test_containers():
     model = nn.Sequential(nn.Linear(2, 3), nn.ReLU()).append(nn.Linear(3, 1))
     model.insert(0, nn.Tanh())
