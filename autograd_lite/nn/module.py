@@ -125,9 +125,15 @@ class Module:
     # Changing all of it
 
     def apply(self, fn: Callable[[Module], object]) -> Self:
-        for child in self.children():
-            child.apply(fn)
-        fn(self)
+        """Call `fn` on every module, children first."""
+
+        def visit(*path: Module) -> None:
+            for child in path[-1].children():
+                if child not in path:  # it may refer back to its owner
+                    visit(*path, child)
+            fn(path[-1])
+
+        visit(self)
         return self
 
     def train(self, mode: bool = True) -> Self:

@@ -28,6 +28,12 @@ def test_members_are_found_in_plain_containers_and_counted_once():
     assert not net.heads["a"].training
 
 
+def test_apply_visits_children_first_even_if_one_refers_to_its_owner():
+    net, seen = Net(), []
+    assert net.apply(seen.append) is net
+    assert seen == [net.layers[0], net.layers[1][0], net.heads["a"], net.tied, net]
+
+
 def test_loading_names_every_problem_and_changes_nothing():
     net = Net()
     before, state = net.state_dict(), {key: value + 1 for key, value in net.state_dict().items()}
