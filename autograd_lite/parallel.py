@@ -8,6 +8,7 @@ from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
 from contextvars import copy_context
 from functools import cache, lru_cache, partial
+from itertools import chain, pairwise
 from time import perf_counter
 from typing import Any, TypeVar
 
@@ -16,11 +17,16 @@ import numpy as np
 Result = TypeVar("Result")
 
 MOST_THREADS = 8  # beyond this they only queue for the GIL
-SHARE = 250.0  # microseconds of work that repay waking a thread, and handing the GIL to and fro
+SHARE = 150.0  # microseconds of work that repay waking a thread, and handing the GIL to and fro
+LEAD = 30.0  # microseconds by which the calling thread starts before the others
 MULTIPLY_RATE = 60_000  # multiplications in a microsecond, in a matrix product on one core
 BLOCK = 1 << 18  # entries in a block: its temporaries stay in cache, and its calls outlast a GIL handover
 THREADED_PRODUCT = 1 << 19  # multiplications, from which OpenBLAS uses its threads
 SPIN = 0.05  # seconds that they then stay awake
+# On these processors OpenBLAS has kernels that skip the packing, and so run near the peak rate. They take
+# products of up to so many multiplications and, where rows meet rows, up to so many results.
+AVX_512 = ("SkylakeX", "Cooperlake", "SapphireRapids")
+SMALL_PRODUCT, SMALL_RESULT = 1_000_000, 1200
 PLAIN = frozenset({np.ndarray, np.float32, np.float64, float, int, bool, type(None)})
 NO_SETTINGS: Mapping[str, Any] = {}
 
@@ -42,6 +48,7 @@ class Crew:
             from threadpoolctl import ThreadpoolController
 
             self.blas = ThreadpoolController().select(user_api="blas").lib_controllers
+        self.small_kernels = any(getattr(library, "architecture", "") in AVX_512 for library in self.blas)
         self.pool = ThreadPoolExecutor(MOST_THREADS - 1, "autograd_lite")
         self.busy = threading.Lock()
 
@@ -69,7 +76,9 @@ def in_parallel(
         shares = min(min(settings, default=1), MOST_THREADS, length, int(microseconds / SHARE))
         if shares < 2:
             return [work(0, length)]
-        first, *others = [(length * i // shares, length * (i + 1) // shares) for i in range(shares)]
+        rest = length * (1 - LEAD / microseconds)
+        ends = [length - max(round(rest * i / shares), i) for i in reversed(range(shares))]
+        first, *others = pairwise([0, *ends])
         if alone:  # with the same shares, so that no result depends on timing
             return [work(*share) for share in (first, *others)]
         futures = [team.pool.submit(copy_context().run, partial(work, *share)) for share in others]
@@ -104,54 +113,80 @@ def piece(length: int, most: int) -> int:
     return next((size for size in range(min(most, length), most // 8, -1) if not length % size), length or 1)
 
 
-def each_block(work: Callable[[slice], object], length: int, entries: int, passes: float) -> None:
+def each_block(
+    work: Callable[[slice], Result], length: int, entries: int, passes: float, scale: int = 1
+) -> list[Result]:
     """`work(block)` over `range(length)`, which stands for `entries` entries swept `passes` times."""
     if entries <= BLOCK:
-        work(slice(0, length))
-        return
+        return [work(slice(0, length))]
 
-    def share(start: int, stop: int) -> None:
-        for block in blocks(start, stop, BLOCK * length // entries):
-            work(block)
+    def share(start: int, stop: int) -> list[Result]:
+        return [work(block) for block in blocks(start, stop, scale * BLOCK * length // entries)]
 
     with np.errstate():  # which restores the buffer size
         np.setbufsize(1024)  # ufuncs copy runs shorter than their buffer, at twice the cost
-        in_parallel(share, length, entries * passes / 15_000, alone=perf_counter() < Crew.spinning_until)
+        alone = perf_counter() < Crew.spinning_until
+        return [*chain(*in_parallel(share, length, entries * passes / 15_000, alone))]
+
+
+def is_large(arrays: Sequence[Any]) -> bool:
+    """Whether these are plain values, and the first has more than a block of entries."""
+    return type(arrays[0]) is np.ndarray and arrays[0].size > BLOCK and PLAIN.issuperset(map(type, arrays))
+
+
+def outermost(x: Any) -> int:
+    return max(range(x.ndim), key=lambda axis: abs(x.strides[axis]) * (x.shape[axis] > 1))
+
+
+def cutter(arrays: Sequence[Any], axis: int) -> Callable[[slice], list[Any]]:
+    """A function from a block of the first array's `axis` to that part of each. They broadcast as usual."""
+    length, after = arrays[0].shape[axis], (slice(None),) * (arrays[0].ndim - 1 - axis)
+    cut = [np.ndim(array) > len(after) and array.shape[-1 - len(after)] == length for array in arrays]
+    return lambda block: [
+        array[..., block, *after] if is_cut else array for array, is_cut in zip(arrays, cut)
+    ]
 
 
 def blockwise(
     function: Callable[..., Any],
     arrays: Sequence[Any],
     passes: float,
-    axis: int | None = None,
     settings: Mapping[str, Any] = NO_SETTINGS,
 ) -> Any:
-    """`function(*arrays)`, a block of `axis` at a time if they are large plain arrays.
+    """`function(*arrays)`, a block at a time if they are large, along the axis that is outermost in memory.
 
-    The function returns an array or a tuple of them, with the rank of the first argument, and treats each
-    position along `axis` on its own. By default that is the axis which is outermost in memory.
+    The function returns an array or a tuple of them, shaped like the first argument.
     """
     lead = arrays[0]
-    if type(lead) is not np.ndarray or lead.size <= BLOCK or not PLAIN.issuperset(map(type, arrays)):
+    if not is_large(arrays) or (axis := outermost(lead)) in (settings.get("axis", [None]) or [axis]):
         return function(*arrays, **settings)
-    if axis is None:
-        axis = max(range(lead.ndim), key=lambda i: abs(lead.strides[i]) * (lead.shape[i] > 1))
-    if axis in (settings.get("axis", [None]) or [axis]):  # the function works along it
-        return function(*arrays, **settings)
-    length, after = lead.shape[axis], (slice(None),) * (lead.ndim - 1 - axis)
-    cut = [np.ndim(array) > len(after) and array.shape[-1 - len(after)] == length for array in arrays]
+    parts, before = cutter(arrays, axis), (slice(None),) * axis
     outs: dict[int | None, Any] = {}
 
     def work(block: slice) -> None:
-        index = (..., block, *after)
-        result = function(
-            *[array[index] if is_cut else array for array, is_cut in zip(arrays, cut)], **settings
-        )
+        result = function(*parts(block), **settings)
         for key, part in enumerate(result) if type(result) is tuple else [(None, result)]:
             if key not in outs:
-                shape = (*part.shape[:axis], length, *part.shape[axis + 1 :])
-                outs.setdefault(key, np.empty_like(lead, part.dtype, shape=shape))
-            outs[key][index] = part
+                outs.setdefault(key, np.empty_like(lead, part.dtype))
+            outs[key][*before, block] = part
 
-    each_block(work, length, lead.size, passes)
+    each_block(work, lead.shape[axis], lead.size, passes)
     return outs[None] if None in outs else tuple(outs[key] for key in range(len(outs)))
+
+
+def filling(
+    function: Callable[..., tuple[Any, ...]], arrays: Sequence[Any], passes: float, axis: int | None = None
+) -> tuple[Any, ...]:
+    """`blockwise` without the copy, for a `function(*arrays, out)` that writes to `out` unless it is None.
+
+    `out` is like the first array. It returns `out` and then any small results, which are joined along `axis`.
+    """
+    if not is_large(arrays):
+        return function(*arrays, None)
+    axis = outermost(arrays[0]) if axis is None else axis
+    out = np.empty_like(arrays[0])
+    parts = cutter([*arrays, out], axis)
+    results = each_block(
+        lambda block: function(*parts(block))[1:], out.shape[axis], out.size, passes, scale=4
+    )
+    return out, *[np.concatenate(column, axis) for column in zip(*results)]

@@ -8,7 +8,7 @@ import numpy as np
 from ...engine import Array, Tensor, as_tensor, value_of
 from ...ops.arguments import integers
 from ..inputs import InputError, alike, check_shape
-from ..kernels.normalization import normalize, rescale
+from ..kernels import normalization as kernels
 
 
 def operands(input: Any, weight: Any, bias: Any) -> list[Any]:
@@ -54,21 +54,17 @@ def batch_norm(
             raise InputError("batch_norm needs running_mean and running_var unless training=True")
         mean, deviation = as_tensor(running_mean, x.dtype), (as_tensor(running_var, x.dtype) + eps).sqrt()
         scale = (1 if weight is None else weight) / deviation
-        return as_tensor(rescale(x, *[along_channels(item, x.ndim) for item in (mean, scale, bias)]))
+        return as_tensor(kernels.rescale(x, *[along_channels(item, x.ndim) for item in (mean, scale, bias)]))
     count = len(x) * math.prod(x.shape[2:])
     if count < 2:
         raise InputError(
             f"batch_norm needs more than one value for each channel in training, but the input has shape "
             f"{x.shape}: use a larger batch, drop_last=True, or eval()"
         )
-    channels_first = x.transpose(*range(1, x.ndim), 0)
-    rows = channels_first.reshape(-1, count)
-    out, (mean, rest, variance, _) = normalize.with_saved(
-        rows, along_channels(weight, 3), along_channels(bias, 3), eps=float(eps)
-    )
+    out, (mean, rest, variance, _) = kernels.batch_norm.with_saved(x, weight, bias, eps=float(eps))
     update(running_mean, mean + rest, momentum)
     update(running_var, variance * (count / (count - 1)), momentum)
-    return out.reshape(channels_first.shape).transpose(-1, *range(x.ndim - 1))
+    return out
 
 
 def update(running: Any, seen: Array, momentum: float) -> None:
@@ -92,7 +88,7 @@ def layer_norm(
     check_shape("the bias of layer_norm", bias, shape)
     if len(shape) > 1:
         weight, bias = (None if item is None else item.reshape(-1) for item in (weight, bias))
-    out: Tensor = normalize(x.reshape(-1, math.prod(shape)), weight, bias, eps=float(eps))
+    out: Tensor = kernels.normalize(x.reshape(-1, math.prod(shape)), weight, bias, eps=float(eps))
     return out.reshape(x.shape)
 
 
@@ -105,6 +101,6 @@ def group_norm(
     if num_groups < 1 or x.shape[1] % num_groups:
         raise InputError(f"group_norm cannot split the channels of shape {x.shape} into {num_groups} groups")
     rows = x.reshape(len(x), num_groups, math.prod(x.shape[1:]) // num_groups).swapaxes(0, 1)
-    out: Tensor = normalize(rows, None, None, eps=float(eps)).swapaxes(0, 1).reshape(x.shape)
+    out: Tensor = kernels.normalize(rows, None, None, eps=float(eps)).swapaxes(0, 1).reshape(x.shape)
     out = out if weight is None else out * along_channels(weight, x.ndim)
     return out if bias is None else out + along_channels(bias, x.ndim)

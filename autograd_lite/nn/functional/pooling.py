@@ -81,9 +81,7 @@ def avg_pool(
 
     def run(x: Tensor) -> Any:
         window = pool_window(name, x, kernel_size, stride, padding, 1, ceil_mode)
-        return kernels.pool(x, window=window, chosen=None) / window_areas(
-            window, bool(count_include_pad), x.dtype
-        )
+        return kernels.pool(x, window=window) / window_areas(window, bool(count_include_pad), x.dtype)
 
     return with_batch(name, floating(input), axes, run)
 

@@ -2,7 +2,6 @@
 
 import math
 from collections.abc import Callable, Sequence
-from functools import cache
 from typing import Any
 
 import numpy as np
@@ -10,30 +9,24 @@ import numpy as np
 from ...engine import FUNCTIONS, Array, Fused, Op, value_of
 from ...ops.elementwise import sigmoid
 from ...ops.special import erfc
-from ...parallel import BLOCK, blockwise
-
-
-@cache
-def zeros(dtype: np.dtype[Any]) -> Array:
-    return np.zeros(BLOCK, dtype)
+from ...parallel import blockwise, filling, is_large
 
 
 def positive_part(x: Array) -> Array:
-    if 4096 < x.size <= BLOCK and (out := np.empty_like(x)).strides == x.strides:
-        np.maximum(x.ravel("K"), zeros(x.dtype)[: x.size], out=out.ravel("K"))  # thrice as fast as with 0
-        return out
-    return np.maximum(x, 0)
+    if x.size < 4096 or x.dtype.kind != "f":
+        return np.maximum(x, 0)
+    return filling(lambda x, out: (x.clip(0, np.inf, out),), [x], passes=1.5)[0]  # thrice as fast as maximum
 
 
-relu = Op(
-    "relu",
-    positive_part,
-    lambda g, out, x: g * (out != 0),
-    elementwise=True,
-    selects=True,
-    unread="args",
-    passes=4,
-)
+def where_positive(y: Array, g: Array, out: Array) -> tuple[Array]:
+    return (np.multiply(g, y != 0, out=out),)
+
+
+def relu_rule(g: Array, out: Array, x: Array) -> Array:
+    return filling(where_positive, (out, g), passes=3.5)[0] if is_large((g, out)) else g * (out != 0)
+
+
+relu = Op("relu", positive_part, relu_rule, elementwise=True, selects=True, unread="args")
 FUNCTIONS["relu"] = relu.apply
 
 

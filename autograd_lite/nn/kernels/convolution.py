@@ -1,103 +1,54 @@
 """Convolution and its two adjoints. Each is linear in both operands, so the three are each other's rules.
 
-All three are matrix products with patches of the input. The patches are made a few at a time, so they stay
-in cache, and are never kept.
+All three are matrix products with patches of the input.
 """
 
 import math
-from collections.abc import Iterator
 from functools import lru_cache
+from itertools import product
 from typing import Any
 
 import numpy as np
 
 from ...engine import Array, Op
-from ...parallel import MULTIPLY_RATE, blocks, in_parallel, piece
+from ...parallel import MULTIPLY_RATE, blocks, crew, in_parallel
+from .patches import BLOCK, Cut, cut_for_filtering, cut_for_weight, patches
 from .rows import row_sums
-from .windows import Window, fold, shown, stored, taps_in, unfold
-
-PATCHES = 1 << 18  # entries in a block of patches, which must fit in cache beside the result
-FEWEST_COLUMNS = 512  # in a block: BLAS repacks the weights for each one
-SMALL_PRODUCT = 1_000_000  # up to this many multiplications, OpenBLAS has kernels that skip the packing
-WIDEST_STRIP = 1024  # many strips make a result large enough for NumPy to release the GIL
+from .windows import Window, copy_pixels, fold, shown, some_rows, stored, taps_in
 
 
 def duration(window: Window, batch: int, channels: int, outputs: int, groups: int) -> float:
     """Rough microseconds on one core: the multiplications, and moving the patches and the result."""
     depth = channels * taps_in(window)
-    return batch * math.prod(window.out) * (depth * outputs / groups + 8 * (depth + outputs)) / MULTIPLY_RATE
-
-
-@lru_cache(maxsize=1024)
-def plan(window: Window, groups: int, depth: int, batch: int, start: int, stop: int) -> list[tuple[Any, ...]]:
-    """Blocks for some output rows: their groups, their columns, and where they are among the taps."""
-    pixel = math.prod(window.out[2:]) * batch
-    row = math.prod(window.out[1:2]) * pixel
-    most = max(PATCHES // depth, FEWEST_COLUMNS)
-    if row <= 2 * most or len(window.out) == 1:
-        spans = blocks(0, stop - start, most // max(row, 1))
-        places: list[Any] = [(span.start * row, span.stop * row, span) for span in spans]
-    else:
-        spans = blocks(0, window.out[1], most // pixel)
-        places = [
-            (i * row + span.start * pixel, i * row + span.stop * pixel, i, span)
-            for i in range(stop - start)
-            for span in spans
-        ]
-    whole = (slice(None),) * (1 + len(window.kernel))
-    return [
-        (some, slice(start * row + first, start * row + last), (some, *whole, *place))
-        for some in blocks(0, groups, most // max(row * (stop - start), 1))
-        for first, last, *place in places
-    ]
-
-
-def patches(
-    x: Array, window: Window, groups: int, start: int, stop: int, ones: bool = False
-) -> Iterator[tuple[slice, slice, Array]]:
-    """For some output rows: which groups, which columns, and their block (groups, channels * taps, columns).
-
-    With `ones`, a last row of ones lets the product add the bias too.
-    """
-    taps = unfold(x, window, start, stop)
-    taps = taps.reshape(groups, len(x) // groups, *taps.shape[1:])
-    depth = taps.shape[1] * taps_in(window)
-    for some, columns, place in plan(window, groups, depth, x.shape[-1], start, stop):
-        part, count = taps[place], columns.stop - columns.start
-        if ones:
-            block = np.empty((len(part), depth + 1, count), x.dtype)
-            block[:, depth] = 1
-            block[:, :depth].reshape(part.shape)[...] = part
-        else:
-            block = np.ascontiguousarray(part).reshape(len(part), depth, count)
-        yield some, columns, block
-
-
-def strips(matrices: Array, weights: int) -> Array:
-    """(groups, rows, columns) as a stack of strips, whose products with `weights` entries are small."""
-    groups, rows, columns = matrices.shape
-    most = SMALL_PRODUCT // weights
-    if most < 128 or columns <= min(most, WIDEST_STRIP):
-        return matrices[None]
-    width = piece(columns, min(most, WIDEST_STRIP))
-    return matrices.reshape(groups, rows, columns // width, width).transpose(2, 0, 1, 3)
+    return batch * math.prod(window.out) * (depth * outputs / groups + 4 * (depth + outputs)) / MULTIPLY_RATE
 
 
 def by_group(x: Array, groups: int) -> Array:
     return x.reshape(groups, len(x) // groups, math.prod(x.shape[1:]))
 
 
+def as_filters(weight: Array, bias: Array, groups: int, cut: Cut) -> Array:
+    """The weight as (groups, 1, 1, outputs, depth), ordered as the patches. The bias meets their ones."""
+    lines = (weight.swapaxes(1, 2) if cut.lines > 1 else weight).reshape(len(weight), cut.lines, -1)
+    if bias is not None:
+        lines = np.concatenate([lines, np.zeros((len(weight), cut.lines, 1), lines.dtype)], axis=2)
+        lines[:, 0, -1] = bias
+    return np.ascontiguousarray(lines).reshape(groups, 1, 1, len(weight) // groups, -1)
+
+
+def filter_into(out: Array, x: Array, filters: Array, window: Window, cut: Cut, ones: bool) -> None:
+    for some, block, target in patches(x, out, window, len(filters), cut, ones):
+        np.matmul(filters[some], block, out=target)
+
+
 def convolve(x: Array, weight: Array, bias: Array, window: Window, groups: int) -> Array:
     batch, x = len(x), stored(x)
     out = np.empty((len(weight), *window.out, batch), np.result_type(x, weight))
-    filters, flat = by_group(weight, groups), by_group(out, groups)
-    if bias is not None:
-        filters = np.concatenate([filters, by_group(bias, groups)], axis=2)
-    size = filters[0].size
+    cut = cut_for_filtering(window, batch, weight.shape[1], len(weight) // groups)
+    filters = as_filters(weight, bias, groups, cut)
 
     def work(start: int, stop: int) -> None:
-        for some, columns, block in patches(x, window, groups, start, stop, ones=bias is not None):
-            np.matmul(filters[some], strips(block, size), out=strips(flat[some, :, columns], size))
+        filter_into(out[:, start:stop], x, filters, some_rows(window, start, stop), cut, bias is not None)
 
     in_parallel(work, window.out[0], duration(window, batch, len(x), len(weight), groups))
     return shown(out)
@@ -106,63 +57,105 @@ def convolve(x: Array, weight: Array, bias: Array, window: Window, groups: int) 
 def correlate(x: Array, g: Array, window: Window, groups: int) -> Array:
     """The gradient of the weight."""
     batch, x, g = len(x), stored(x), stored(g)
-    flat, shape = by_group(g, groups), (len(g), len(x) // groups, *window.kernel)
-    size = math.prod(shape) // groups
+    inputs, outputs = len(x) // groups, len(g) // groups
+    cut, pieces = cut_for_weight(window, batch, inputs, outputs)
 
     def work(start: int, stop: int) -> Array:
-        total = np.zeros((groups, math.prod(shape[1:]), flat.shape[1]), np.result_type(x, g))
-        for some, columns, block in patches(x, window, groups, start, stop):
-            products = strips(block, size) @ strips(flat[some, :, columns], size).mT
-            total[some] += products[0] if len(products) == 1 else np.add.reduce(products)
+        total = np.zeros((groups, pieces, inputs * taps_in(window) // pieces, outputs), np.result_type(x, g))
+        for some, block, part in patches(x, g[:, start:stop], some_rows(window, start, stop), groups, cut):
+            products = block.reshape(*block.shape[:3], pieces, -1, block.shape[-1]) @ part.mT[:, :, :, None]
+            total[some] += (
+                np.add.reduce(products, (1, 2)) if math.prod(block.shape[1:3]) > 1 else products[:, 0, 0]
+            )
         return total
 
     first, *others = in_parallel(work, window.out[0], duration(window, batch, len(x), len(g), groups))
-    return sum(others, first).mT.reshape(shape)
+    total = sum(others, first).reshape(groups, cut.lines, inputs, -1, outputs)
+    return total.transpose(0, 4, 2, 1, 3).reshape(len(g), inputs, *window.kernel)
 
 
 def spread_back(g: Array, weight: Array, window: Window, groups: int) -> Array:
     """The gradient of the input, which is also the transposed convolution."""
-    outputs, inputs = len(weight) // groups, weight.shape[1]
-    if max(window.stride) == 1 and outputs <= 2 * inputs:  # gathering is quicker than scattering
-        return convolve(g, flipped(weight, groups), None, reversed_window(window), groups)
-    batch, channels, taps = len(g), groups * inputs, taps_in(window)
-    flat, filters = by_group(stored(g), groups), by_group(weight, groups).mT
-    total = np.zeros((channels, *window.size, batch), np.result_type(g, weight))
+    batch, outputs, inputs, g = len(g), len(weight) // groups, weight.shape[1], stored(g)
+    microseconds = duration(window, batch, groups * inputs, len(weight), groups)
+    simple = max(window.stride) == 1 or (math.prod(window.stride) <= 4 and microseconds > 100)
+    by = gathering if simple and outputs <= (4 if crew().small_kernels else 2) * inputs else scattering
+    return shown(by(g, weight, window, groups, microseconds))
+
+
+def gathering(g: Array, weight: Array, window: Window, groups: int, microseconds: float) -> Array:
+    """Each phase of the input is a convolution of `g` with the taps that reach it, in reverse."""
+    batch, inputs, (step, *_) = g.shape[-1], weight.shape[1], window.stride
+    jobs, every = [], phases(window)
+    total = (np.empty if len(every) == math.prod(window.stride) else np.zeros)(
+        (groups * inputs, *window.size, batch), np.result_type(g, weight)
+    )
+    swapped = weight.reshape(groups, -1, *weight.shape[1:]).swapaxes(1, 2)
+    swapped = swapped.reshape(groups * inputs, -1, *window.kernel)
+    for places, taps, back in every:
+        cut = cut_for_filtering(back, batch, len(g) // groups, inputs)
+        jobs.append((total[:, *places], as_filters(swapped[..., *taps], None, groups, cut), back, cut))
+
+    def work(start: int, stop: int) -> None:
+        for phase, filters, back, cut in jobs:
+            target = phase[:, start:stop]
+            out = target if max(window.stride) == 1 else np.empty(target.shape, target.dtype)
+            filter_into(out, g, filters, some_rows(back, start, start + out.shape[1]), cut, False)
+            if out is not target:
+                copy_pixels(target, out)
+
+    in_parallel(work, window.size[0] // step + (window.size[0] % step > 0), microseconds)
+    return total
+
+
+@lru_cache(maxsize=1024)
+def phases(window: Window) -> list[tuple[Any, Any, Window]]:
+    """For the entries of the input with one remainder under the stride: their index, the taps that reach
+    them from last to first, and the window over the output that those taps make."""
+    axes = []
+    for kernel, stride, dilation, before, size, out in zip(*window):
+        common, options = math.gcd(stride, dilation), []
+        for phase in range(min(stride, size)):
+            taps = [tap for tap in range(kernel) if not (tap * dilation - before - phase) % stride]
+            if taps:
+                padding, count = (
+                    (taps[-1] * dilation - before - phase) // stride,
+                    len(range(phase, size, stride)),
+                )
+                indices = slice(phase, None, stride), slice(taps[-1], None, -stride // common)
+                options.append((*indices, len(taps), 1, dilation // common, padding, out, count))
+        axes.append(options)
+    return [
+        (places, taps, Window(*back)) for places, taps, *back in (zip(*phase) for phase in product(*axes))
+    ]
+
+
+def scattering(g: Array, weight: Array, window: Window, groups: int, microseconds: float) -> Array:
+    """Work out the gradient of each patch, and add it to where the patch came from."""
+    batch, inputs, taps = g.shape[-1], weight.shape[1], taps_in(window)
+    flat, filters = by_group(g, groups), by_group(weight, groups).mT
+    total = np.zeros((groups * inputs, *window.size, batch), np.result_type(g, weight))
     row = math.prod(window.out[1:]) * batch
-    multiply = np.multiply if outputs == 1 else np.matmul
+    multiply = np.multiply if len(g) == groups else np.matmul
 
     def work(start: int, stop: int) -> None:
         """Windows overlap, so threads take channels, not rows: whole groups if there are several."""
         group = slice(start, stop) if groups > 1 else slice(None)
         mine = total[start * inputs : stop * inputs] if groups > 1 else total[start:stop]
         matrix = filters[group] if groups > 1 else filters[:, start * taps : stop * taps]
-        for rows in blocks(0, window.out[0], 4 * PATCHES // max(len(mine) * taps * row, 1)):
+        for rows in blocks(0, window.out[0], 2 * BLOCK // max(len(mine) * taps * row, 1)):
             block = multiply(matrix, flat[group, :, rows.start * row : rows.stop * row])
-            shape = (len(mine), *window.kernel, rows.stop - rows.start, *window.out[1:], batch)
-            fold(block.reshape(shape), window, rows.start, rows.stop, mine)
+            part = some_rows(window, rows.start, rows.stop)
+            fold(block.reshape(len(mine), *window.kernel, *part.out, batch), part, mine)
 
-    in_parallel(
-        work, groups if groups > 1 else channels, duration(window, batch, channels, len(weight), groups)
-    )
-    return shown(total)
+    in_parallel(work, groups if groups > 1 else inputs, microseconds)
+    return total
 
 
 def channel_sums(g: Array) -> Array:
     if type(g) is np.ndarray:
         return row_sums(by_group(stored(g), 1)[0])[:, 0]
     return g.sum(axis=(0, *range(2, g.ndim)))
-
-
-def flipped(weight: Array, groups: int) -> Array:
-    """The weight with inputs and outputs swapped, and its taps in reverse."""
-    outputs, inputs, *kernel = weight.shape
-    swapped = weight.reshape(groups, outputs // groups, inputs, math.prod(kernel)).swapaxes(1, 2)[..., ::-1]
-    return np.ascontiguousarray(swapped).reshape(groups * inputs, outputs // groups, *kernel)
-
-
-def reversed_window(window: Window) -> Window:
-    before = [d * (k - 1) - p for k, d, p in zip(window.kernel, window.dilation, window.before)]
-    return window._replace(before=tuple(before), size=window.out, out=window.size)
 
 
 conv: Op = Op(

@@ -13,10 +13,10 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from ...engine import Array
-from ...parallel import blocks
 
 Sizes = tuple[int, ...]
-TILE = 1 << 16  # entries transposed at a time
+SMALL = 1 << 13  # entries, below which the plainest copy is the quickest
+TILE = 64
 
 
 class Window(NamedTuple):
@@ -33,13 +33,11 @@ class Window(NamedTuple):
 def stored(x: Array, dtype: Any = None) -> Array:
     """`x` in the stored order. Given a dtype, it is always a copy."""
     moved = x.transpose(*range(1, x.ndim), 0)
-    if x.size <= TILE or moved.flags.c_contiguous or not x.flags.c_contiguous:
-        return np.ascontiguousarray(moved) if dtype is None else np.array(moved, dtype, order="C")
-    out = np.empty(moved.shape, dtype or x.dtype)
-    source, target = x.reshape(len(x), -1), out.reshape(-1, len(x))
-    for span in blocks(0, len(target), TILE // len(x)):
-        target[span] = source[:, span].copy().T  # transposing from beyond the cache is several times slower
-    return out
+    if x.size > SMALL and len(x) > 8 and x.flags.c_contiguous and not x[0].size % TILE:
+        # Samples this far apart evict each other from the cache, so bring pieces of them together first.
+        tiles = x.reshape(len(x), -1, TILE).swapaxes(0, 1).copy()
+        return np.array(tiles.mT, dtype, order="C").reshape(moved.shape)
+    return np.ascontiguousarray(moved) if dtype is None else np.array(moved, dtype, order="C")
 
 
 def shown(x: Array) -> Array:
@@ -47,72 +45,89 @@ def shown(x: Array) -> Array:
     return x.transpose(-1, *range(x.ndim - 1))
 
 
+def copy_pixels(target: Array, source: Array) -> None:
+    """`target[...] = source`. Taken as one item, a pixel's batch is copied up to three times as fast."""
+    if source.size > SMALL:
+        pixel = np.dtype((np.void, source.shape[-1] * source.itemsize))
+        target, source = target.view(pixel), source.view(pixel)
+    target[...] = source
+
+
+@lru_cache(maxsize=1024)
+def some_rows(window: Window, start: int, stop: int) -> Window:
+    """The window that gives only these rows of the output."""
+    before = (window.before[0] - start * window.stride[0], *window.before[1:])
+    return window._replace(before=before, out=(stop - start, *window.out[1:]))
+
+
 class Region(NamedTuple):
-    """The stretch of padded input under some rows of the output."""
+    """The stretch of padded input that a window reads."""
 
     shape: Sizes
     source: tuple[slice, ...]  # the part of the input that lies in it
     target: tuple[slice, ...]  # and where
-    margins: list[tuple[slice, ...]]  # the rest of it, which is padding
+    padded: bool  # whether there is anything else in it
 
 
 @lru_cache(maxsize=1024)
-def region(window: Window, start: int, stop: int) -> Region:
-    shape, margins, source, target = [], [], [slice(None)], [slice(None)]
-    for axis, (kernel, stride, dilation, before, size, out) in enumerate(zip(*window)):
-        first, count = (0, out) if axis else (start, stop - start)
-        origin = first * stride - before
-        length = (count - 1) * stride + dilation * (kernel - 1) + 1
-        low = min(max(-origin, 0), length)
-        high = max(min(size - origin, length), low)
-        margins += [(*target, slice(a, b)) for a, b in [(0, low), (high, length)] if a < b]
+def region(window: Window) -> Region:
+    shape, source, target, padded = [], [slice(None)], [slice(None)], False
+    for kernel, stride, dilation, before, size, out in zip(*window):
+        length = (out - 1) * stride + dilation * (kernel - 1) + 1
+        low = min(max(before, 0), length)
+        high = max(min(size + before, length), low)
         shape.append(length)
-        source.append(slice(max(origin, 0), max(origin, 0) + high - low))
+        source.append(slice(max(-before, 0), max(-before, 0) + high - low))
         target.append(slice(low, high))
-    return Region(tuple(shape), tuple(source), tuple(target), margins)
+        padded = padded or high - low < length
+    return Region(tuple(shape), tuple(source), tuple(target), padded)
+
+
+def framed(x: Array, window: Window, fill: float = 0) -> Array:
+    """The window's region; or `x` itself, if it needs no padding."""
+    shape, source, target, padded = region(window)
+    if not padded:
+        return x
+    shape = (len(x), *shape, x.shape[-1])
+    frame = np.full(shape, fill, x.dtype) if fill else np.zeros(shape, x.dtype)
+    frame[target] = x[source]
+    return frame
+
+
+def frame_size(window: Window) -> Sizes:
+    return region(window).shape if region(window).padded else window.size
 
 
 @lru_cache(maxsize=1024)
-def tap_layout(window: Window, rows: int, shape: Sizes, itemsize: int, corner: Sizes) -> tuple[Any, ...]:
+def tap_layout(window: Window, shape: Sizes, itemsize: int) -> tuple[Sizes, int, Sizes]:
     """The shape, offset and strides of `strided_taps`."""
     channel, *space, batch = [itemsize * math.prod(shape[axis + 1 :]) for axis in range(len(shape))]
     within, across = (map(operator.mul, space, steps) for steps in (window.dilation, window.stride))
-    offset = sum(map(operator.mul, space, corner))
-    return (
-        (shape[0], *window.kernel, rows, *window.out[1:], shape[-1]),
-        offset,
-        (channel, *within, *across, batch),
-    )
+    offset = 0 if region(window).padded else -sum(map(operator.mul, space, window.before))
+    return (shape[0], *window.kernel, *window.out, shape[-1]), offset, (channel, *within, *across, batch)
 
 
-def strided_taps(padded: Array, window: Window, rows: int, corner: Sizes = ()) -> Array:
-    """A view (channels, *kernel, rows, *out[1:], batch) of a contiguous array, from `corner` of its space."""
-    shape, offset, strides = tap_layout(window, rows, padded.shape, padded.itemsize, corner)
-    return np.ndarray(shape, padded.dtype, padded, offset, strides)
+def strided_taps(frame: Array, window: Window) -> Array:
+    """A view (channels, *kernel, *out, batch) of a contiguous frame."""
+    shape, offset, strides = tap_layout(window, frame.shape, frame.itemsize)
+    return np.ndarray(shape, frame.dtype, frame, offset, strides)
 
 
-def unfold(x: Array, window: Window, start: int, stop: int, fill: float = 0) -> Array:
-    """The entry under each tap of each window, for rows `start` to `stop` of the output."""
-    shape, source, target, margins = region(window, start, stop)
-    if not margins:
-        return strided_taps(x, window, stop - start, tuple([span.start for span in source[1:]]))
-    padded = np.empty((len(x), *shape, x.shape[-1]), x.dtype)
-    padded[target] = x[source]
-    for margin in margins:
-        padded[margin] = fill
-    return strided_taps(padded, window, stop - start)
+def unfold(x: Array, window: Window, fill: float = 0) -> Array:
+    """The entry under each tap of each window."""
+    return strided_taps(framed(x, window, fill), window)
 
 
-def fold(taps: Array, window: Window, start: int, stop: int, total: Array) -> None:
+def fold(taps: Array, window: Window, total: Array) -> None:
     """The adjoint of `unfold`: add each tap to the entry of `total` that it lay over.
 
     Entries are first sorted by their remainder under the stride, so that each tap adds to long runs.
     """
-    shape, source, target, _ = region(window, start, stop)
-    axes, stride, counts = len(shape), window.stride, (stop - start, *window.out[1:])
+    shape, source, target, _ = region(window)
+    axes, stride = len(shape), window.stride
     lengths = [-(-length // step) for length, step in zip(shape, stride)]
     planes = np.zeros((len(total), *stride, *lengths, total.shape[-1]), total.dtype)
-    for tap, place in tap_places(window.kernel, stride, window.dilation, counts):
+    for tap, place in tap_places(window.kernel, stride, window.dilation, window.out):
         view = planes[place]
         view += taps[tap]
     interleaved = planes.transpose(0, *[i + k for i in range(1, axes + 1) for k in (axes, 0)], -1)
@@ -130,15 +145,6 @@ def tap_places(kernel: Sizes, stride: Sizes, dilation: Sizes, counts: Sizes) -> 
         spans = [slice(first, first + count) for first, count in zip(firsts, counts)]
         places.append(((slice(None), *tap), (slice(None), *remainders, *spans)))
     return places
-
-
-@lru_cache(maxsize=1024)
-def tiles(window: Window) -> bool:
-    """Whether the windows cover the input exactly once."""
-    return all(
-        kernel == stride and dilation == 1 and not before and size == out * stride
-        for kernel, stride, dilation, before, size, out in zip(*window)
-    )
 
 
 def taps_in(window: Window) -> int:

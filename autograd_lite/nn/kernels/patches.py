@@ -1,0 +1,155 @@
+"""Copying the patches of a convolution into matrices that BLAS multiplies quickly.
+
+A patch is a column. They are made a block at a time, so they stay in cache, and are never kept. A block is a
+stack (groups, strips, rows, depth, width), with a matrix for each strip of each row of the output.
+
+The windows of neighbouring rows overlap, so a block can hold each line of the input once and let its
+matrices overlap in the same way. For a 3×3 kernel that is a third of the copying.
+"""
+
+import math
+from collections.abc import Iterator
+from functools import lru_cache
+from typing import NamedTuple
+
+import numpy as np
+
+from ...engine import Array
+from ...parallel import SMALL_PRODUCT, SMALL_RESULT, blocks, crew, piece
+from .windows import SMALL, Sizes, Window, copy_pixels, taps_in, unfold
+
+BLOCK = 1 << 19  # entries
+NARROW, WIDE = (
+    64,
+    2048,
+)  # columns in a strip: as many as a small kernel takes at once, or enough to repay packing
+ALL = slice(None)
+
+
+class Cut(NamedTuple):
+    width: int  # the most columns in a strip
+    lines: int  # of the input in a patch, if rows share them; else 1
+
+
+def cut_of(window: Window, batch: int, outputs: int, width: int) -> Cut:
+    """Sharing lines needs long rows, and saves little beside the arithmetic for many outputs."""
+    overlap = window.dilation[0] == 1 and window.stride[0] < window.kernel[0]
+    long_rows = math.prod(window.out[1:]) * batch >= min(width // 2, 256)
+    return Cut(width, window.kernel[0] if overlap and long_rows and outputs <= 64 else 1)
+
+
+@lru_cache(maxsize=1024)
+def cut_for_filtering(window: Window, batch: int, inputs: int, outputs: int) -> Cut:
+    """For `filters @ patches`."""
+    most = SMALL_PRODUCT // (outputs * (inputs * taps_in(window) + window.kernel[0]))
+    if not crew().small_kernels or most < NARROW or outputs == 1:
+        return cut_of(window, batch, outputs, WIDE)
+    fits = not max(batch, NARROW) % min(batch or 1, NARROW)
+    narrow = cut_of(window, batch, outputs, NARROW if fits else min(most, 4 * NARROW))
+    return narrow if narrow.lines > 1 else Cut(min(most, WIDE // 2), 1)
+
+
+@lru_cache(maxsize=1024)
+def cut_for_weight(window: Window, batch: int, inputs: int, outputs: int) -> tuple[Cut, int]:
+    """For `patches @ g.T`: the cut, and how many pieces of the depth make each result small."""
+    depth = inputs * taps_in(window)
+    part = piece(depth, max(SMALL_RESULT // outputs, 1))
+    if crew().small_kernels and part * outputs <= SMALL_RESULT and part >= min(depth, 16):
+        return cut_of(window, batch, outputs, min(SMALL_PRODUCT // (part * outputs), WIDE)), depth // part
+    return cut_of(window, batch, outputs, 2 * WIDE), 1
+
+
+def patches(
+    x: Array, y: Array, window: Window, groups: int, cut: Cut, ones: bool = False
+) -> Iterator[tuple[slice, Array, Array]]:
+    """For each block: its groups, its patches of `x`, and the same columns of `y`, which is like the output.
+
+    With `ones`, each line of a patch ends in a 1, which lets the product add the bias too.
+    """
+    if not y.size:
+        return
+    plan, stack = (by_strips, shared_lines) if cut.lines > 1 else (by_rows, whole_patches)
+    taps = unfold(x, line_by_line(window) if cut.lines > 1 else window)
+    taps = taps if len(window.out) == 2 else taps[:, :, None, :, None]  # a signal is one pixel wide
+    taps = taps.reshape(groups, -1, *taps.shape[1:])
+    y = y.reshape(groups, -1, window.out[0], *taps.shape[-2:])
+    for some, rows, pixels, width in plan(taps.shape, cut.width):
+        block, part = stack(taps[some, ..., rows, pixels, :], width, ones, window), y[some, :, rows, pixels]
+        part = part.reshape(*part.shape[:2], block.shape[2], block.shape[1], width)
+        yield some, block, part.transpose(0, 3, 2, 1, 4)
+
+
+Plan = list[tuple[slice, slice, slice, int]]  # each block's groups, rows and pixels, and its strips' width
+
+
+def with_groups(shape: Sizes, places: list[tuple[slice, slice, int]]) -> Plan:
+    together = BLOCK * len(places) // math.prod(shape[1:])
+    return [(some, *place) for some in blocks(0, shape[0], together) for place in places]
+
+
+@lru_cache(maxsize=1024)
+def by_rows(shape: Sizes, width: int) -> Plan:
+    """Whole rows, or else parts of one, so that a block's columns are one run of the output."""
+    _, *patch, height, across, batch = shape
+    most = max(BLOCK // math.prod(patch), 512) // batch  # pixels
+    places = [
+        (rows, pixels, piece((rows.stop - rows.start) * (pixels.stop - pixels.start) * batch, width))
+        for rows in blocks(0, height, most // across)
+        for pixels in blocks(0, across, 2 * most)
+    ]
+    return with_groups(shape, places)
+
+
+def whole_patches(taps: Array, width: int, ones: bool, window: Window) -> Array:
+    """All the rows side by side, as if they were one."""
+    shape = (len(taps), math.prod(taps.shape[1:4]), math.prod(taps.shape[4:]))
+    block = taps.reshape(shape) if taps_in(window) == 1 and not ones else matrices(taps, shape, ones)
+    return block.reshape(*block.shape[:2], -1, 1, width).transpose(0, 2, 3, 1, 4)
+
+
+@lru_cache(maxsize=1024)
+def line_by_line(window: Window) -> Window:
+    """The window that takes each line under `window` on its own."""
+    (kernel, *kernels), (stride, *strides), (out, *outs) = window.kernel, window.stride, window.out
+    lines = (out - 1) * stride + kernel
+    return window._replace(kernel=(1, *kernels), stride=(1, *strides), out=(lines, *outs))
+
+
+@lru_cache(maxsize=1024)
+def by_strips(shape: Sizes, width: int) -> Plan:
+    """Strips of the full height, each some whole pixels wide or a piece of one pixel's batch."""
+    _, *column, across, batch = shape
+    last = blocks(0, across, width // batch)[-1]
+    step, samples = last.stop - last.start, piece(batch, width)
+    strips, rest = divmod(across, step)
+    spans = blocks(0, strips, BLOCK // (math.prod(column) * step * batch))
+    places = [(ALL, slice(span.start * step, span.stop * step), step * samples) for span in spans]
+    return with_groups(shape, places + [(ALL, slice(-rest, None), rest * batch)] * bool(rest))
+
+
+def shared_lines(taps: Array, width: int, ones: bool, window: Window) -> Array:
+    """Each strip is stored on its own, line after line, so that a matrix is one run of memory."""
+    groups, channels, _, kernel, lines, across, batch = taps.shape
+    pixels, samples = max(width // batch, 1), min(width, batch)
+    taps = taps.reshape(groups, channels, kernel, lines, -1, pixels, batch // samples, samples)
+    shape = (groups, across * batch // width, lines, channels * kernel, width)
+    block = matrices(taps.transpose(0, 4, 6, 3, 1, 2, 5, 7), shape, ones)
+    group, strip, line, *within = block.strides
+    shape = (*shape[:2], window.out[0], window.kernel[0] * block.shape[3], width)
+    return np.ndarray(shape, block.dtype, block, 0, (group, strip, line * window.stride[0], *within))
+
+
+def matrices(taps: Array, shape: Sizes, ones: bool) -> Array:
+    """A copy of `taps` in the shape (..., depth, columns), with a row of `ones` below if asked."""
+    *stack, depth, columns = shape
+    block = (aligned if taps.size > SMALL else np.empty)((*stack, depth + ones, columns), taps.dtype)
+    copy_pixels(block[..., :depth, :].reshape(taps.shape), taps)
+    if ones:
+        block[..., depth, :] = 1
+    return block
+
+
+def aligned(shape: Sizes, dtype: np.dtype) -> Array:
+    """An empty array that starts on a cache line, so that BLAS's loads do not straddle two."""
+    memory = np.empty(math.prod(shape) * dtype.itemsize + 64, np.uint8)
+    return np.ndarray(shape, dtype, memory, -memory.ctypes.data % 64)
