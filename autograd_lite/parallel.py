@@ -100,6 +100,17 @@ def on_blas_threads(a: Any, b: Any) -> Any:
     return a @ b
 
 
+def in_small_pieces(matrix: Any, columns: int) -> Any:
+    """`matrix` as a stack of some rows each, whose products with `columns` columns suit the small kernels.
+
+    A product that takes only a few pieces is quicker so than on BLAS's threads. Any other stays whole.
+    """
+    height, pieces = len(matrix), matrix.size * columns / SMALL_PRODUCT
+    if 1 < pieces <= 8 and crew().small_kernels:
+        height = piece(height, int(height / pieces))
+    return matrix.reshape(-1, height, matrix.shape[1])
+
+
 def blocks(start: int, stop: int, most: int) -> list[slice]:
     """`range(start, stop)` in nearly equal slices of at most `most` (and at least one)."""
     length = stop - start
