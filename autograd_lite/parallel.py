@@ -17,7 +17,7 @@ import numpy as np
 Result = TypeVar("Result")
 
 MOST_THREADS = 8  # beyond this they only queue for the GIL
-SHARE = 150.0  # microseconds of work that repay waking a thread, and handing the GIL to and fro
+SHARE = 220.0  # microseconds of work that repay waking a thread, and handing the GIL to and fro
 LEAD = 30.0  # microseconds by which the calling thread starts before the others
 MULTIPLY_RATE = 60_000  # multiplications in a microsecond, in a matrix product on one core
 BLOCK = 1 << 18  # entries in a block: its temporaries stay in cache, and its calls outlast a GIL handover

@@ -13,10 +13,10 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from ...engine import Array
+from ...parallel import piece
 
 Sizes = tuple[int, ...]
 SMALL = 1 << 13  # entries, below which the plainest copy is the quickest
-TILE = 64
 
 
 class Window(NamedTuple):
@@ -33,9 +33,9 @@ class Window(NamedTuple):
 def stored(x: Array, dtype: Any = None) -> Array:
     """`x` in the stored order. Given a dtype, it is always a copy."""
     moved = x.transpose(*range(1, x.ndim), 0)
-    if x.size > SMALL and len(x) > 8 and x.flags.c_contiguous and not x[0].size % TILE:
-        # Samples this far apart evict each other from the cache, so bring pieces of them together first.
-        tiles = x.reshape(len(x), -1, TILE).swapaxes(0, 1).copy()
+    if x.size > 8 * SMALL and len(x) > 8 and x.flags.c_contiguous:
+        # Samples that lie far apart evict each other from the cache, so bring pieces of them together first.
+        tiles = x.reshape(len(x), -1, piece(x[0].size, 128)).swapaxes(0, 1).copy()
         return np.array(tiles.mT, dtype, order="C").reshape(moved.shape)
     return np.ascontiguousarray(moved) if dtype is None else np.array(moved, dtype, order="C")
 
