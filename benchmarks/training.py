@@ -77,7 +77,7 @@ class Step:
             name, args = node.op and node.op.name, node.args
             if name in ("linear", "conv"):
                 products = node.out.size * math.prod(args[1].shape[1:])
-            elif name in ("attention_scores", "attend"):
+            elif name == "matmul":
                 products = node.out.size * args[0].shape[-1]
             elif name in ("lstm", "gru"):
                 products = math.prod(args[0].shape[:2]) * args[1].size

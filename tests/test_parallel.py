@@ -5,7 +5,7 @@ import pytest
 from threadpoolctl import threadpool_info, threadpool_limits
 
 from autograd_lite import nn
-from autograd_lite.parallel import in_parallel
+from autograd_lite.speed.threads import in_parallel
 
 
 @pytest.mark.parametrize("threads", [1, 2, 3])

@@ -7,7 +7,7 @@ from typing import Any
 
 from numpy import ndarray
 
-from ..parallel import blockwise
+from ..speed.blocks import blockwise
 from .forgetting import LARGE, forget
 from .graph import NO_SETTINGS, RELEASED, Array, Node, new_node
 from .mode import state

@@ -8,6 +8,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from ..speed.sums import sum_over
 from .graph import Array, Node
 from .tensor import Tensor, value_of, wrap
 from .writes import add_at
@@ -77,7 +78,7 @@ def unbroadcast(grad: Array, like: Array) -> Array:
     if grad.shape != like.shape:
         extra = grad.ndim - like.ndim
         axes = [axis for axis in range(grad.ndim) if axis < extra or like.shape[axis - extra] == 1]
-        grad = grad.sum(axis=tuple(axes)).reshape(like.shape)
+        grad = sum_over(grad, tuple(axes)).reshape(like.shape)
     return grad if grad.dtype == like.dtype else grad.astype(like.dtype)
 
 

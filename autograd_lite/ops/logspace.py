@@ -5,7 +5,9 @@ from typing import Any
 import numpy as np
 
 from ..engine import FUNCTIONS, Array, Op, as_tensor, value_of
+from ..engine.forgetting import LARGE
 from ..engine.operands import holds_tensor, real_array
+from ..speed.sums import sum_over
 from .elementwise import LN2, elementwise, sigmoid
 from .reductions import Axes, along_first_axis, axes_of, with_axes, without_axes
 
@@ -21,11 +23,17 @@ def below_peak(x: Array, axis: Axes) -> tuple[Array, Array, bool]:
 
 def total_of(terms: Array, axis: Axes, finite: bool) -> Array:
     """The peak's own term is 1, so only a row that is all -inf needs raising to 1."""
-    total = np.add.reduce(terms, axis, keepdims=True)
+    total = sum_over(terms, axis, True)
     return total if finite else np.maximum(total, 1)
 
 
 def softmax_forward(x: Array, axis: Axes) -> Array:
+    if x.size > LARGE and x.dtype.char in "fd":  # finding the peaks is half the cost, and seldom needed
+        with np.errstate(over="ignore"):
+            total = sum_over(out := np.exp(x), axis, True)
+        if total.min() > 1e-4 and total.max() < 1e30:
+            out /= total
+            return out
     _, out, finite = below_peak(x, axis)
     np.exp(out, out)
     out /= total_of(out, axis, finite)
@@ -44,14 +52,14 @@ def logsumexp_forward(x: Array, axis: Axes, keepdims: bool) -> Array:
 
 
 def softmax_rule(g: Array, out: Array, x: Array, axis: Axes) -> Array:
-    return out * (g - (g * out).sum(axis=axis, keepdims=True))
+    return out * (g - sum_over(g * out, axis, True))
 
 
 def log_softmax_rule(g: Array, out: Array, x: Array, axis: Axes) -> Array:
     values = value_of(out)
     if not values.min(initial=0) > -np.inf:
         g = np.where((values == -np.inf).all(axis=axis, keepdims=True), 0, g)
-    return g - np.exp(out) * g.sum(axis=axis, keepdims=True)
+    return g - np.exp(out) * sum_over(g, axis, True)
 
 
 def logsumexp_rule(g: Array, out: Array, x: Array, axis: Axes, keepdims: bool) -> Array:

@@ -10,7 +10,7 @@ from numpy.lib.array_utils import normalize_axis_tuple
 
 from ..engine import FUNCTIONS, Array, Op, as_tensor, implements
 from ..engine.dispatch import deliver
-from ..parallel import on_blas_threads
+from ..speed.blas import on_blas_threads
 from .arguments import implements_if_present, integers, tensors
 from .einsum import contract, einsum
 

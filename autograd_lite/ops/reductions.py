@@ -9,6 +9,7 @@ from numpy.lib.array_utils import normalize_axis_tuple
 
 from ..engine import FUNCTIONS, Array, Op, as_tensor, implements, value_of
 from ..engine.dispatch import deliver
+from ..speed.sums import sum_over
 from .arguments import floating
 
 Axes = tuple[int, ...] | None
@@ -70,7 +71,7 @@ def sum_rule(g: Array, out: Array, x: Array, axis: Axes, keepdims: bool) -> Arra
 def mean_forward(x: Array, axis: Axes, keepdims: bool) -> Array:
     if x.dtype.char not in "fd" or not x.size:
         return np.mean(x, axis, keepdims=keepdims)
-    return x.sum(axis, keepdims=keepdims) / count(x, axis)  # the same, in half the time
+    return sum_over(x, axis, keepdims) / count(x, axis)  # the same, in half the time
 
 
 def mean_rule(g: Array, out: Array, x: Array, axis: Axes, keepdims: bool) -> Array:
@@ -85,7 +86,7 @@ def extreme_rule(g: Array, out: Array, x: Array, axis: Axes, keepdims: bool) -> 
         chosen = chosen | (np.isnan(x) & np.isnan(out))
     g = with_axes(g, x, axis)
     if np.count_nonzero(chosen) > out.size:
-        g = g / chosen.sum(axis=axis, keepdims=True).astype(x.dtype)
+        g = g / sum_over(chosen.astype(np.result_type(x, np.float32)), axis, True).astype(x.dtype)
     return g * chosen
 
 
@@ -108,7 +109,7 @@ def prod_rule(g: Array, out: Array, x: Array, axis: Axes, keepdims: bool) -> Arr
     return with_axes(g, x, axis) * others.transpose(sorted(range(x.ndim), key=order.__getitem__))
 
 
-total = Op("sum", np.add.reduce, sum_rule, selects=True)
+total = Op("sum", sum_over, sum_rule, selects=True)
 average = Op("mean", mean_forward, mean_rule, selects=True)
 multiplied = Op("prod", np.multiply.reduce, prod_rule)
 largest = Op("max", np.maximum.reduce, extreme_rule, selects=True)

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from ..engine import Array, Tensor, writes
-from ..parallel import blocks, each_block
+from ..speed.blocks import blocks, each_block
 
 SMALL = 1 << 14  # up to here, copying a parameter costs less than the NumPy calls it saves
 IN_CACHE = 1 << 15

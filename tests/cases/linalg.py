@@ -2,7 +2,8 @@ from .expressions import conditioned, definite, expressions
 
 expressions(
     """la.inv(a); la.det(a); la.slogdet(a); la.matrix_power(a, 0); la.matrix_power(a, 5)
-    la.matrix_power(a, -2); la.cond(a); la.cond(a, "fro") * a[..., 0, 0]; la.solve(a, a.reshape(-1)[: a.shape[-1]] ** 2)""",
+    la.matrix_power(a, -2); la.cond(a); la.cond(a, "fro") * a[..., 0, 0]
+    la.solve(a, a.reshape(-1)[: a.shape[-1]] ** 2)""",
     conditioned,
     a="*nn",
 )

@@ -7,8 +7,8 @@ import pytest
 from hypothesis import given, settings
 
 import autograd_lite as ag
-from autograd_lite import parallel
 from autograd_lite.engine import OPS, Watcher, op, value_of, watching
+from autograd_lite.speed import blocks, sums
 from autograd_lite.testing import LAYOUTS
 from tests.cases import CASES
 
@@ -83,7 +83,11 @@ def check_as_if_large(f, args):
         return [*gradient(args), *ag.jvp(gradient, [args], [args])[1]]
 
     expected = derivatives()
-    with mock.patch.object(op, "LARGE", 0), mock.patch.object(parallel, "BLOCK", 3):
+    with (
+        mock.patch.object(op, "LARGE", 0),
+        mock.patch.object(blocks, "BLOCK", 3),
+        mock.patch.object(sums, "FEW", 0),
+    ):
         for found, wanted in zip(derivatives(), expected):
             assert_close(found, wanted)
 

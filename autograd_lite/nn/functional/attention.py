@@ -8,7 +8,6 @@ import numpy as np
 from ...engine import Tensor, as_tensor, value_of, wrap
 from ...engine.totals import has_nan
 from ..inputs import InputError, alike
-from ..kernels.dense import attend, scores
 from .activations import dropout, softmax
 
 
@@ -47,14 +46,13 @@ def attention(
         ) from None
     if is_causal:
         masks = [*masks, additive(np.tri(*shape[-2:], dtype=bool), query.dtype, true_attends=True)]
-    if masks and query.shape[:-2] != batch:
-        query = as_tensor(np.broadcast_to(query, batch + query.shape[-2:]))
     scaled = query * (1 / math.sqrt(query.shape[-1]) if scale is None else scale)
     mask = sum(masks[1:], masks[0]) if masks else None
 
     def run(key: Any, value: Any) -> tuple[Tensor, Tensor]:
-        weights = dropout(softmax(scores(scaled, key, mask), axis=-1), dropout_p)
-        return attend(weights, value), weights
+        scores = scaled @ key.mT
+        weights = dropout(softmax(scores if mask is None else scores + mask, axis=-1), dropout_p)
+        return weights @ value, weights
 
     out, weights = run(key, value)
     if mask is not None and has_nan(out):  # it may come from padding that no query attends to

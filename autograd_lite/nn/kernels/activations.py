@@ -9,7 +9,7 @@ import numpy as np
 from ...engine import FUNCTIONS, Array, Fused, Op, value_of
 from ...ops.elementwise import sigmoid
 from ...ops.special import erfc
-from ...parallel import blockwise, filling, is_large
+from ...speed.blocks import filling, is_large
 
 
 def positive_part(x: Array) -> Array:
@@ -33,6 +33,8 @@ FUNCTIONS["relu"] = relu.apply
 def slopes(x: Array, slope: Array) -> Array:
     """1 where x is positive and `slope` elsewhere, in arithmetic: np.where is slow on a random mask."""
     positive = (value_of(x) > 0).astype(x.dtype)
+    if type(slope) is float and 0 <= slope <= 1:
+        return positive.clip(slope, 1)
     return positive + (1 - positive) * slope
 
 
@@ -62,17 +64,20 @@ softplus = Op(
 
 
 def gated(name: str, gate: Callable[[Array], Array], slope: Callable[[Array, Array], Array]) -> Fused:
-    """The activation `x * gate(x)`, where `slope(x, gate(x))` is the derivative of the gate."""
+    """The activation `x * gate(x)`, where `slope(x, gate(x))` is the gate's derivative, in a new array."""
 
     def both(x: Array) -> tuple[Array, Array]:
         opening = gate(x)
         return x * opening, opening
 
-    def pull(g: Array, x: Array, opening: Array) -> Array:
-        return g * (opening + x * slope(x, opening))
+    def pull(x: Array, opening: Array, g: Array, out: Array) -> tuple[Array]:
+        rate = slope(x, opening)
+        rate *= x
+        rate += opening
+        return (np.multiply(g, rate, out=out),)
 
-    def rule(g: Array, opening: Array, wanted: Sequence[Any], x: Array) -> list[Array]:
-        return [blockwise(pull, (g, x, opening), passes=12)]
+    def rule(g: Array, opening: Array, wanted: Sequence[Any], x: Array) -> Sequence[Array]:
+        return filling(pull, (x, opening, g), passes=12)
 
     return Fused(name, both, rule, elementwise=True, unread="out", passes=20)
 
@@ -93,15 +98,25 @@ LOGIT_OF_CDF = (
 def normal_cdf(x: Array) -> Array:
     if type(x) is not np.ndarray or x.dtype != np.float32:
         return erfc(x * -math.sqrt(0.5)) * 0.5
-    with np.errstate(over="ignore"):
+    with np.errstate(over="ignore"):  # 1 / inf is the right answer
         square = x * x
-        logit = square * LOGIT_OF_CDF[0]
+        odds = np.asarray(square * -LOGIT_OF_CDF[0])  # against, and for now their logarithm
         for coefficient in LOGIT_OF_CDF[1:-1]:
-            logit += coefficient
-            logit *= square
-        logit += LOGIT_OF_CDF[-1]
-        logit *= x
-    return sigmoid(logit)
+            odds -= coefficient
+            odds *= square
+        odds -= LOGIT_OF_CDF[-1]
+        odds *= x
+        np.exp(odds, out=odds)
+    odds += 1
+    return np.divide(1, odds, out=odds)
+
+
+def normal_pdf(x: Array, cdf: Array) -> Array:
+    exponent = x * x
+    exponent *= -0.5
+    density = np.exp(exponent)
+    density *= 1 / math.sqrt(2 * math.pi)
+    return density
 
 
 ROOT, CUBIC = math.sqrt(8 / math.pi), 0.044715  # (1 + tanh(u)) / 2 is sigmoid(2 u)
@@ -111,7 +126,7 @@ def clipped_square(x: Array) -> Array:
     return np.square(np.clip(x, -100, 100))  # the gates are flat long before this
 
 
-gelu = gated("gelu", normal_cdf, lambda x, cdf: np.exp(x * x * -0.5) * (1 / math.sqrt(2 * math.pi)))
+gelu = gated("gelu", normal_cdf, normal_pdf)
 gelu_tanh = gated(
     "gelu_tanh",
     lambda x: sigmoid(x * (ROOT + ROOT * CUBIC * clipped_square(x))),

@@ -11,9 +11,11 @@ from typing import Any
 import numpy as np
 
 from ...engine import Array, Op
-from ...parallel import MULTIPLY_RATE, blocks, crew, in_parallel
-from .patches import BLOCK, Cut, cut_for_filtering, cut_for_weight, patches
-from .rows import row_sums
+from ...speed.blas import MULTIPLY_RATE, has_small_kernels
+from ...speed.blocks import blocks
+from ...speed.sums import row_sums
+from ...speed.threads import in_parallel
+from .patches import BLOCK, Cut, cut_for_filtering, cut_for_weight, in_pieces, patches
 from .windows import Window, copy_pixels, fold, shown, some_rows, stored, taps_in
 
 
@@ -28,17 +30,17 @@ def by_group(x: Array, groups: int) -> Array:
 
 
 def as_filters(weight: Array, bias: Array, groups: int, cut: Cut) -> Array:
-    """The weight as (groups, 1, 1, outputs, depth), ordered as the patches. The bias meets their ones."""
+    """The weight as a stack of matrices, its depth in the patches' order. The bias meets their ones."""
     lines = (weight.swapaxes(1, 2) if cut.lines > 1 else weight).reshape(len(weight), cut.lines, -1)
     if bias is not None:
         lines = np.concatenate([lines, np.zeros((len(weight), cut.lines, 1), lines.dtype)], axis=2)
         lines[:, 0, -1] = bias
-    return np.ascontiguousarray(lines).reshape(groups, 1, 1, len(weight) // groups, -1)
+    return np.ascontiguousarray(lines).reshape(groups, 1, 1, cut.pieces, -1, lines[0].size)
 
 
 def filter_into(out: Array, x: Array, filters: Array, window: Window, cut: Cut, ones: bool) -> None:
     for some, block, target in patches(x, out, window, len(filters), cut, ones):
-        np.matmul(filters[some], block, out=target)
+        np.matmul(filters[some], block[:, :, :, None], out=in_pieces(target, cut.pieces))
 
 
 def convolve(x: Array, weight: Array, bias: Array, window: Window, groups: int) -> Array:
@@ -58,12 +60,14 @@ def correlate(x: Array, g: Array, window: Window, groups: int) -> Array:
     """The gradient of the weight."""
     batch, x, g = len(x), stored(x), stored(g)
     inputs, outputs = len(x) // groups, len(g) // groups
-    cut, pieces = cut_for_weight(window, batch, inputs, outputs)
+    cut = cut_for_weight(window, batch, inputs, outputs)
 
     def work(start: int, stop: int) -> Array:
-        total = np.zeros((groups, pieces, inputs * taps_in(window) // pieces, outputs), np.result_type(x, g))
+        total = np.zeros(
+            (groups, cut.pieces, inputs * taps_in(window) // cut.pieces, outputs), np.result_type(x, g)
+        )
         for some, block, part in patches(x, g[:, start:stop], some_rows(window, start, stop), groups, cut):
-            products = block.reshape(*block.shape[:3], pieces, -1, block.shape[-1]) @ part.mT[:, :, :, None]
+            products = in_pieces(block, cut.pieces) @ part.mT[:, :, :, None]
             total[some] += (
                 np.add.reduce(products, (1, 2)) if math.prod(block.shape[1:3]) > 1 else products[:, 0, 0]
             )
@@ -78,8 +82,12 @@ def spread_back(g: Array, weight: Array, window: Window, groups: int) -> Array:
     """The gradient of the input, which is also the transposed convolution."""
     batch, outputs, inputs, g = len(g), len(weight) // groups, weight.shape[1], stored(g)
     microseconds = duration(window, batch, groups * inputs, len(weight), groups)
-    simple = max(window.stride) == 1 or (math.prod(window.stride) <= 4 and microseconds > 100)
-    by = gathering if simple and outputs <= (4 if crew().small_kernels else 2) * inputs else scattering
+    # Gathering copies patches of `g`, in one call for each phase, and also multiplies its padding.
+    count = math.prod(window.stride)
+    few_phases = count == 1 or (count <= 4 and microseconds > 100)
+    few_outputs = outputs <= (4 if has_small_kernels() else 2) * inputs
+    little_padding = math.prod(window.size) < 1.5 * count * math.prod(window.out) or microseconds < 100
+    by = gathering if few_phases and few_outputs and little_padding else scattering
     return shown(by(g, weight, window, groups, microseconds))
 
 

@@ -7,8 +7,8 @@ from typing import Any
 import numpy as np
 
 from ...engine import Array, Fused, Op, Tensor, as_tensor, value_of
-from ...parallel import filling
-from .rows import row_dots, row_sums
+from ...speed.blocks import filling
+from ...speed.sums import row_dots, row_sums
 from .windows import shown
 
 

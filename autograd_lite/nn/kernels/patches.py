@@ -15,8 +15,9 @@ from typing import NamedTuple
 import numpy as np
 
 from ...engine import Array
-from ...parallel import SMALL_PRODUCT, SMALL_RESULT, blocks, crew, piece
-from .windows import SMALL, Sizes, Window, copy_pixels, taps_in, unfold
+from ...speed.blas import SMALL_PRODUCT, SMALL_RESULT, has_small_kernels
+from ...speed.blocks import blocks, piece
+from .windows import SMALL, Sizes, Window, copy_pixels, some_rows, taps_in, unfold
 
 BLOCK = 1 << 19  # entries
 NARROW, WIDE = (
@@ -29,34 +30,47 @@ ALL = slice(None)
 class Cut(NamedTuple):
     width: int  # the most columns in a strip
     lines: int  # of the input in a patch, if rows share them; else 1
+    pieces: int  # that each product is split into, to suit the small kernels
 
 
-def cut_of(window: Window, batch: int, outputs: int, width: int) -> Cut:
+def cut_of(window: Window, batch: int, outputs: int, width: int, pieces: int = 1) -> Cut:
     """Sharing lines needs long rows, and saves little beside the arithmetic for many outputs."""
     overlap = window.dilation[0] == 1 and window.stride[0] < window.kernel[0]
     long_rows = math.prod(window.out[1:]) * batch >= min(width // 2, 256)
-    return Cut(width, window.kernel[0] if overlap and long_rows and outputs <= 64 else 1)
+    return Cut(width, window.kernel[0] if overlap and long_rows and outputs <= 128 else 1, pieces)
 
 
 @lru_cache(maxsize=1024)
 def cut_for_filtering(window: Window, batch: int, inputs: int, outputs: int) -> Cut:
-    """For `filters @ patches`."""
-    most = SMALL_PRODUCT // (outputs * (inputs * taps_in(window) + window.kernel[0]))
-    if not crew().small_kernels or most < NARROW or outputs == 1:
+    """For `filters @ patches`, in pieces of the outputs."""
+    if not has_small_kernels() or outputs == 1:
         return cut_of(window, batch, outputs, WIDE)
-    fits = not max(batch, NARROW) % min(batch or 1, NARROW)
-    narrow = cut_of(window, batch, outputs, NARROW if fits else min(most, 4 * NARROW))
-    return narrow if narrow.lines > 1 else Cut(min(most, WIDE // 2), 1)
+    room = SMALL_PRODUCT // (inputs * taps_in(window) + window.kernel[0])  # for outputs times columns
+    part = piece(outputs, max(room // NARROW, 1))
+    if (batch in (16, 32) or not batch % NARROW) and min(outputs, 8) <= part <= room // NARROW:
+        cut = cut_of(window, batch, outputs, NARROW, outputs // part)
+    else:  # the strips will not fill whole registers, which matters less if they are wide
+        cut = cut_of(window, batch, outputs, min(room // outputs, 4 * NARROW))
+    if cut.lines > 1 and cut.width >= NARROW:
+        return cut
+    return cut_of(
+        window, batch, outputs, min(room // outputs, WIDE // 2) if room >= outputs * NARROW else WIDE
+    )
 
 
 @lru_cache(maxsize=1024)
-def cut_for_weight(window: Window, batch: int, inputs: int, outputs: int) -> tuple[Cut, int]:
-    """For `patches @ g.T`: the cut, and how many pieces of the depth make each result small."""
+def cut_for_weight(window: Window, batch: int, inputs: int, outputs: int) -> Cut:
+    """For `patches @ g.T`, in pieces of the depth."""
     depth = inputs * taps_in(window)
     part = piece(depth, max(SMALL_RESULT // outputs, 1))
-    if crew().small_kernels and part * outputs <= SMALL_RESULT and part >= min(depth, 16):
-        return cut_of(window, batch, outputs, min(SMALL_PRODUCT // (part * outputs), WIDE)), depth // part
-    return cut_of(window, batch, outputs, 2 * WIDE), 1
+    if has_small_kernels() and part * outputs <= SMALL_RESULT and part >= min(depth, 16):
+        return cut_of(window, batch, outputs, min(SMALL_PRODUCT // (part * outputs), WIDE), depth // part)
+    return cut_of(window, batch, outputs, 2 * WIDE) if depth * outputs < 1 << 14 else Cut(2 * WIDE, 1, 1)
+
+
+def in_pieces(stack: Array, count: int) -> Array:
+    """Each matrix of the stack as `count` matrices, one below the other."""
+    return stack.reshape(*stack.shape[:-2], count, -1, stack.shape[-1])
 
 
 def patches(
@@ -69,14 +83,30 @@ def patches(
     if not y.size:
         return
     plan, stack = (by_strips, shared_lines) if cut.lines > 1 else (by_rows, whole_patches)
-    taps = unfold(x, line_by_line(window) if cut.lines > 1 else window)
-    taps = taps if len(window.out) == 2 else taps[:, :, None, :, None]  # a signal is one pixel wide
-    taps = taps.reshape(groups, -1, *taps.shape[1:])
-    y = y.reshape(groups, -1, window.out[0], *taps.shape[-2:])
-    for some, rows, pixels, width in plan(taps.shape, cut.width):
-        block, part = stack(taps[some, ..., rows, pixels, :], width, ones, window), y[some, :, rows, pixels]
-        part = part.reshape(*part.shape[:2], block.shape[2], block.shape[1], width)
-        yield some, block, part.transpose(0, 3, 2, 1, 4)
+    y = y.reshape(groups, -1, window.out[0], math.prod(window.out[1:]), y.shape[-1])
+    for band, under in bands(window, len(x) // groups, x.shape[-1], cut):
+        taps = unfold(x, under)
+        taps = taps if len(window.out) == 2 else taps[:, :, None, :, None]  # a signal is one pixel wide
+        taps = taps.reshape(groups, -1, *taps.shape[1:])
+        for some, rows, pixels, width in plan(taps.shape, cut.width):
+            block = stack(taps[some, ..., rows, pixels, :], width, ones, window)
+            part = y[some, :, band][:, :, rows, pixels].reshape(len(block), -1, *block.shape[2:0:-1], width)
+            yield some, block, part.transpose(0, 3, 2, 1, 4)
+
+
+@lru_cache(maxsize=1024)
+def bands(window: Window, inputs: int, batch: int, cut: Cut) -> list[tuple[slice, Window]]:
+    """Runs of output rows, each with the window to unfold. For shared lines, that takes a line at a time."""
+    if cut.lines == 1:
+        return [(ALL, window)]
+    (kernel, *kernels), (stride, *strides), (height, *outs) = window.kernel, window.stride, window.out
+    strip = inputs * math.prod(kernels) * stride * min(math.prod(outs) * batch, cut.width)
+    found = []
+    for band in blocks(0, height, max(2 * BLOCK // strip, 2 * kernel)):
+        lines = (band.stop - band.start - 1) * stride + kernel
+        under = some_rows(window, band.start, band.stop)
+        found.append((band, under._replace(kernel=(1, *kernels), stride=(1, *strides), out=(lines, *outs))))
+    return found
 
 
 Plan = list[tuple[slice, slice, slice, int]]  # each block's groups, rows and pixels, and its strips' width
@@ -108,14 +138,6 @@ def whole_patches(taps: Array, width: int, ones: bool, window: Window) -> Array:
 
 
 @lru_cache(maxsize=1024)
-def line_by_line(window: Window) -> Window:
-    """The window that takes each line under `window` on its own."""
-    (kernel, *kernels), (stride, *strides), (out, *outs) = window.kernel, window.stride, window.out
-    lines = (out - 1) * stride + kernel
-    return window._replace(kernel=(1, *kernels), stride=(1, *strides), out=(lines, *outs))
-
-
-@lru_cache(maxsize=1024)
 def by_strips(shape: Sizes, width: int) -> Plan:
     """Strips of the full height, each some whole pixels wide or a piece of one pixel's batch."""
     _, *column, across, batch = shape
@@ -135,7 +157,8 @@ def shared_lines(taps: Array, width: int, ones: bool, window: Window) -> Array:
     shape = (groups, across * batch // width, lines, channels * kernel, width)
     block = matrices(taps.transpose(0, 4, 6, 3, 1, 2, 5, 7), shape, ones)
     group, strip, line, *within = block.strides
-    shape = (*shape[:2], window.out[0], window.kernel[0] * block.shape[3], width)
+    rows = (lines - window.kernel[0]) // window.stride[0] + 1
+    shape = (*shape[:2], rows, window.kernel[0] * block.shape[3], width)
     return np.ndarray(shape, block.dtype, block, 0, (group, strip, line * window.stride[0], *within))
 
 

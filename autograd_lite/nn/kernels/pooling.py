@@ -8,7 +8,7 @@ import numpy as np
 
 from ...engine import Array, Op, Tensor, state, value_of
 from ...engine.totals import has_nan
-from ...parallel import each_block
+from ...speed.blocks import each_block
 from .windows import (
     Window,
     copy_pixels,

@@ -17,7 +17,8 @@ import numpy as np
 
 from ...engine import Array, Fused
 from ...ops.products import rows
-from ...parallel import blocks, in_small_pieces
+from ...speed.blas import in_small_pieces
+from ...speed.blocks import blocks
 
 State = Sequence[Array]
 COLUMNS = 512  # steps times samples in one product
@@ -126,7 +127,7 @@ def run(
         b_ih, b_hh = b_ih + b_hh, None
     b_ih, b_hh = (None if b is None else b.repeat(batch).reshape(shape) for b in (b_ih, b_hh))
     w_hh = in_small_pieces(w_hh, batch)
-    state = [part.T.copy() for part in initial]
+    state: State = [part.T.copy() for part in initial]
     hidden, saved = [state[0]], []
     with np.errstate(over="ignore"):  # a gate of 1 / inf is right
         for times in stretches(steps, batch):

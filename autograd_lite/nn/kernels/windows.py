@@ -13,7 +13,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from ...engine import Array
-from ...parallel import piece
+from ...speed.blocks import piece
 
 Sizes = tuple[int, ...]
 SMALL = 1 << 13  # entries, below which the plainest copy is the quickest
