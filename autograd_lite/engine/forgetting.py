@@ -1,6 +1,7 @@
 """Saving memory: a node keeps a large value only if its rules read it, and otherwise a stand-in."""
 
 from collections.abc import Sequence
+from functools import lru_cache
 
 import numpy as np
 
@@ -12,7 +13,12 @@ _NOTHING = np.zeros(2, np.longdouble)
 
 def stand_in(array: Array) -> Array:
     """An array of the same shape and dtype, with no memory behind it."""
-    return np.ndarray(array.shape, array.dtype, _NOTHING, strides=(0,) * array.ndim)
+    return _hollow(array.shape, array.dtype)
+
+
+@lru_cache(maxsize=1024)
+def _hollow(shape: tuple[int, ...], dtype: np.dtype) -> Array:
+    return np.ndarray(shape, dtype, _NOTHING, strides=(0,) * len(shape))
 
 
 def is_stand_in(array: Array) -> bool:

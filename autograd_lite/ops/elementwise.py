@@ -67,9 +67,9 @@ log10 = elementwise(np.log10, lambda g, out, x: g / x / LN10)
 log1p = elementwise(np.log1p, lambda g, out, x: g / (1 + x))
 
 
+@np.errstate(over="ignore")  # 1 / inf is the right answer
 def logistic(x: Array) -> Array:
-    with np.errstate(over="ignore"):  # 1 / inf is the right answer
-        return 1 / (1 + np.exp(-x))
+    return 1 / (1 + np.exp(-x))
 
 
 sigmoid = Op("sigmoid", logistic, lambda g, out, x: g * (out * (1 - out)), elementwise=True, passes=6)

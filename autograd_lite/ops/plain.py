@@ -25,7 +25,9 @@ def unwrapped(item: Any) -> Any:
 
 def on_values(function: Callable[..., Any]) -> Callable[..., Any]:
     def call(*args: Any, **kwargs: Any) -> Any:
-        return function(*map(unwrapped, args), **{key: unwrapped(item) for key, item in kwargs.items()})
+        for key in kwargs:
+            kwargs[key] = unwrapped(kwargs[key])
+        return function(*map(unwrapped, args), **kwargs)
 
     return call
 

@@ -12,6 +12,7 @@ from .blocks import piece
 # with fewer than 500 results.
 PIECE = 256
 FEW = 1 << 13  # entries, up to which `sum` is as quick
+Ints = tuple[int, ...]
 plain_sum: Any = np.add.reduce
 
 
@@ -38,18 +39,27 @@ def row_sums(x: Any) -> Any:
     return (x.reshape(*x.shape[:-1], -1, width) @ ones(width, x.dtype)).sum(axis=-1, keepdims=True)
 
 
-def sum_over(x: Any, axis: tuple[int, ...] | None, keepdims: bool = False) -> Any:
-    """`x.sum(axis, keepdims=keepdims)`, as a product if those axes lie together, in short runs."""
-    if type(x) is not np.ndarray or x.size <= FEW or not axis or x.dtype.char not in "fd":
-        return plain_sum(x, axis, keepdims=keepdims)
-    order = sorted(range(x.ndim), key=lambda i: -x.strides[i])
-    stored, places = x.transpose(order), sorted(map(order.index, axis))
-    first, last = places[0], places[-1] + 1
-    length, after = math.prod(stored.shape[first:last]), math.prod(stored.shape[last:])
-    together = stored.flags.c_contiguous and last - first == len(axis)
-    if not together or length > 16 * PIECE or (after if after > 1 else length) > PIECE:
-        return plain_sum(x, axis, keepdims=keepdims)
-    unit = ones(length, x.dtype)
-    sums = stored.reshape(-1, length) @ unit if after == 1 else unit @ stored.reshape(-1, length, after)
-    sums = sums.reshape([1 if i in axis else x.shape[i] for i in order]).transpose(np.argsort(order))
-    return sums if keepdims else sums.squeeze(axis)
+def sum_over(x: Any, axis: Ints | None, keepdims: bool = False) -> Any:
+    """`x.sum(axis, keepdims=keepdims)`."""
+    if type(x) is np.ndarray and x.size > FEW and axis and x.dtype.char in "fd":
+        order, back, kept, length, after = arrangement(x.shape, x.strides, axis)
+        if length and (stored := x.transpose(order)).flags.c_contiguous:
+            unit = ones(length, x.dtype)
+            sums = (
+                stored.reshape(-1, length) @ unit if after == 1 else unit @ stored.reshape(-1, length, after)
+            )
+            sums = sums.reshape(kept).transpose(back)
+            return sums if keepdims else sums.squeeze(axis)
+    return plain_sum(x, axis, keepdims=keepdims)
+
+
+@lru_cache(maxsize=1024)
+def arrangement(shape: Ints, strides: Ints, axis: Ints) -> tuple[list[int], list[int], list[int], int, int]:
+    """The axes in memory order, the inverse of that, the sums' shape in that order, the number of terms in a
+    sum, and their distance. The number is 0 unless the axes lie together, in runs too short for `sum`."""
+    order = sorted(range(len(shape)), key=lambda i: -strides[i])
+    back = [order.index(i) for i in range(len(shape))]
+    first, last = min(back[i] for i in axis), max(back[i] for i in axis) + 1
+    length, after = (math.prod(shape[i] for i in part) for part in (order[first:last], order[last:]))
+    suits = last - first == len(axis) and length <= 16 * PIECE and (after if after > 1 else length) <= PIECE
+    return order, back, [1 if i in axis else shape[i] for i in order], length * suits, after

@@ -8,7 +8,6 @@ from ...engine import Array, Node, Tensor, as_tensor, value_of, wrap
 from ...ops.elementwise import sigmoid
 from ..inputs import InputError, alike, check_choice, check_fraction, check_shape, floating, in_range, indices
 from ..kernels import losses as kernels
-from ..kernels.activations import softplus
 from .activations import log_softmax
 
 
@@ -31,6 +30,8 @@ def pair(name: str, input: Any, target: Any) -> list[Any]:
 
 def mse_loss(input: Any, target: Any, *, reduction: str = "mean") -> Tensor:
     x, y = pair("mse_loss", input, target)
+    if reduction == "mean":
+        return as_tensor(kernels.squared_error(x, y, scale=1 / max(x.size, 1)))
     return reduced(np.square(x - y), reduction)
 
 
@@ -71,8 +72,7 @@ def weighed(name: str, losses: Array, weight: Any) -> Array:
 
 
 def logit_losses(name: str, logits: Tensor, target: Tensor, pos_weight: Any = None) -> Array:
-    positive = weighed(name, kernels.weighted(target, softplus(-logits)), pos_weight)
-    return positive + kernels.weighted(1 - target, softplus(logits))
+    return kernels.logit_loss(logits, weighed(name, target, pos_weight), 1 - target)
 
 
 def binary_cross_entropy_with_logits(

@@ -18,12 +18,10 @@ def positive_part(x: Array) -> Array:
     return filling(lambda x, out: (x.clip(0, np.inf, out),), [x], passes=1.5)[0]  # thrice as fast as maximum
 
 
-def where_positive(y: Array, g: Array, out: Array) -> tuple[Array]:
-    return (np.multiply(g, y != 0, out=out),)
-
-
 def relu_rule(g: Array, out: Array, x: Array) -> Array:
-    return filling(where_positive, (out, g), passes=3.5)[0] if is_large((g, out)) else g * (out != 0)
+    if is_large((g, out)):
+        return filling(lambda y, g, into: (np.multiply(g, y != 0, out=into),), (out, g), passes=3.5)[0]
+    return g * (out != 0)
 
 
 relu = Op("relu", positive_part, relu_rule, elementwise=True, selects=True, unread="args")

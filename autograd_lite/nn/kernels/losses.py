@@ -6,7 +6,9 @@ from typing import Any
 import numpy as np
 
 from ...engine import Array, Fused, Op
+from ...ops.elementwise import sigmoid
 from ...ops.logspace import log_normalized
+from .activations import softplus
 
 
 def label_loss(logits: Array, labels: Array, scale: float | None) -> tuple[Array, Array]:
@@ -30,6 +32,21 @@ def label_loss_rule(
 cross_entropy = Fused("cross_entropy", label_loss, label_loss_rule)
 
 
+def squared_loss(x: Array, y: Array, scale: float) -> tuple[Array, Array]:
+    error = x - y
+    return np.add.reduce(error * error, None) * scale, error
+
+
+def squared_loss_rule(
+    g: Array, error: Array, wanted: Sequence[Any], x: Array, y: Array, scale: float
+) -> list[Array]:
+    grad = error * (g * (2 * scale))
+    return [grad, -grad if wanted[1] else None]
+
+
+squared_error = Fused("squared_error", squared_loss, squared_loss_rule)
+
+
 def weighted_forward(weight: Array, x: Array) -> Array:
     with np.errstate(invalid="ignore"):
         out = weight * x
@@ -42,6 +59,22 @@ weighted = Op(
     weighted_forward,
     lambda g, out, weight, x: g * x,
     lambda g, out, weight, x: g * weight,
+    elementwise=True,
+)
+
+
+def logit_forward(z: Array, yes: Array, no: Array) -> Array:
+    """The loss of a logit, where the two classes have the weights `yes` and `no`."""
+    tail = softplus(-abs(z))
+    return weighted_forward(yes, np.maximum(-z, 0) + tail) + weighted_forward(no, np.maximum(z, 0) + tail)
+
+
+logit_loss = Op(
+    "logit_loss",
+    logit_forward,
+    lambda g, out, z, yes, no: g * (no * sigmoid(z) - yes * sigmoid(-z)),
+    lambda g, out, z, yes, no: g * softplus(-z),
+    lambda g, out, z, yes, no: g * softplus(z),
     elementwise=True,
 )
 

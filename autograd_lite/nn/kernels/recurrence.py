@@ -118,9 +118,12 @@ def each_step(weight: Array, x: Array) -> Array:
 
 
 def run(
-    cell: Cell, x: Array, w_ih: Array, w_hh: Array, b_ih: Array, b_hh: Array, *initial: Array
+    cell: Cell, x: Array, w_ih: Array, w_hh: Array, b_ih: Array, b_hh: Array, *initial: Array, keep: bool
 ) -> tuple[Array, Any]:
-    """From x (time, batch, features): the hidden state at each time, then the rest of the last state."""
+    """From x (time, batch, features): the hidden state at each time, then the rest of the last state.
+
+    Only with `keep` does it save what the rule needs.
+    """
     (steps, batch, _), size = x.shape, w_hh.shape[1]
     shape = (len(w_hh) // size, size, batch)
     if b_ih is not None and cell.summed:
@@ -140,12 +143,14 @@ def run(
                     from_hidden += b_hh
                 state, kept = cell.step(from_input, from_hidden, state)
                 hidden.append(state[0])
-                saved.append(kept)
+                saved.append(kept if keep else None)
     history = np.concatenate([*hidden, *state[1:]], axis=1).T.reshape(steps + len(state), batch, size)
     return history[1:], (history, saved)
 
 
-def run_back(cell: Cell, g: Array, kept: Any, wanted: Sequence[Any], x: Array, *weights: Array) -> Any:
+def run_back(
+    cell: Cell, g: Array, kept: Any, wanted: Sequence[Any], x: Array, *weights: Array, keep: bool
+) -> Any:
     (history, saved), (w_ih, w_hh, *_) = kept, weights
     (steps, batch, features), (height, size) = x.shape, w_hh.shape
     g, recur = g.mT.copy(), in_small_pieces(w_hh.T.copy(), batch)

@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import DTypeLike
 
-from ...engine import Fused, Tensor, wrap
+from ...engine import Fused, Tensor, mode, wrap
 from .. import functional as F
 from ..init import uniform_parameter
 from ..inputs import InputError, alike, check_choice, check_fraction, check_shape
@@ -63,7 +63,8 @@ class Recurrent(Module):
 
     def _run(self, suffix: str, x: Tensor, state: list[Any]) -> tuple[Tensor, list[Tensor]]:
         """The hidden state at each time, and the last state."""
-        out = self._op()(*alike(x, *[getattr(self, name + suffix, None) for name in WEIGHTS], *state))
+        operands = alike(x, *[getattr(self, name + suffix, None) for name in WEIGHTS], *state)
+        out = self._op()(*operands, keep=mode.state.recording)
         return out if self.states == 1 else out[:-1], [out[i] for i in range(-self.states, 0)]
 
     def _packed(self, parts: list[Any]) -> Any:
