@@ -89,6 +89,8 @@ def test_a_nan_reaches_only_the_windows_over_it(finely_cut, stride):
     [
         ((7, 9, 12, 12), 2, 2, 0),
         ((7, 9, 13, 11), 2, 2, 0),
+        ((40, 9, 6, 8), 2, 2, 0),
+        ((40, 9, 7, 9), 2, 2, 0),
         ((7, 9, 13, 12), 3, 2, 1),
         ((1, 3, 9, 300), 3, 1, 0),  # its taps lie more than 255 pixels apart
         ((0, 3, 4, 4), 2, 2, 0),

@@ -1,4 +1,4 @@
-"""Normalising each row of a matrix: one op behind batch, layer and group norm."""
+"""Normalising each row of a matrix: one kernel behind batch, layer and group norm."""
 
 import math
 from collections.abc import Sequence

@@ -32,6 +32,11 @@ def side_by_side(x: Array, window: Window, fill: float) -> Array:
     return taps.reshape(len(x), taps_in(window), math.prod(window.out) * x.shape[-1])
 
 
+def apart(window: Window) -> bool:
+    """Whether each tap has an entry of the input to itself, so that gradients need no adding up."""
+    return window.kernel == window.stride and max(window.dilation) == 1 and not region(window).padded
+
+
 def window_sums(x: Array, window: Window) -> Array:
     x = stored(x)
     out = np.empty((len(x), math.prod(window.out) * x.shape[-1]), x.dtype)
@@ -47,15 +52,14 @@ def spread_evenly(g: Array, window: Window) -> Array:
     g = stored(g)
     total = np.zeros((len(g), *window.size, g.shape[-1]), g.dtype)
     taps = np.broadcast_to(g[:, *[None] * len(window.kernel)], (len(g), *window.kernel, *g.shape[1:]))
-    apart = window.kernel == window.stride and not region(window).padded
 
     def work(channels: slice) -> None:
-        if apart:
+        if apart(window):
             copy_pixels(strided_taps(total[channels], window), taps[channels])
         else:
             fold(taps[channels], window, total[channels])
 
-    each_block(work, len(g), taps.size, passes=2 if apart else 5)
+    each_block(work, len(g), taps.size, passes=2 if apart(window) else 5)
     return shown(total)
 
 
@@ -113,7 +117,7 @@ def add_to_chosen(g: Array, window: Window, chosen: Array) -> Array:
     g, (shape, source, target, padded) = stored(g), region(window)
     total = np.empty((len(g), *window.size, g.shape[-1]), g.dtype)
 
-    def work(channels: slice) -> None:
+    def by_index(channels: slice) -> None:
         part = total[channels]
         part.fill(0)
         frame = np.zeros((len(part), *shape, g.shape[-1]), g.dtype) if padded else part
@@ -121,7 +125,17 @@ def add_to_chosen(g: Array, window: Window, chosen: Array) -> Array:
         if padded:
             part[source] = frame[target]
 
-    each_block(work, len(g), total.size, passes=6)
+    def by_mask(channels: slice) -> None:
+        part = total[channels]
+        if shape != window.size:
+            part.fill(0)
+        taps = (chosen[channels].reshape(len(part), 1, -1) == leads(window)).astype(g.dtype)
+        taps *= g[channels].reshape(len(part), 1, -1)
+        view = strided_taps(part, window)
+        copy_pixels(view, taps.reshape(view.shape))
+
+    few_taps_in_long_runs = apart(window) and taps_in(window) <= 4 and g.shape[-1] >= 32
+    each_block(by_mask if few_taps_in_long_runs else by_index, len(g), total.size, passes=5)
     return shown(total)
 
 

@@ -144,8 +144,8 @@ def run(
                 state, kept = cell.step(from_input, from_hidden, state)
                 hidden.append(state[0])
                 saved.append(kept if keep else None)
-    history = np.concatenate([*hidden, *state[1:]], axis=1).T.reshape(steps + len(state), batch, size)
-    return history[1:], (history, saved)
+    history = np.concatenate([*hidden, *state[1:]]).reshape(steps + len(state), size, batch)
+    return history[1:].mT, (history, saved)
 
 
 def run_back(
@@ -153,7 +153,7 @@ def run_back(
 ) -> Any:
     (history, saved), (w_ih, w_hh, *_) = kept, weights
     (steps, batch, features), (height, size) = x.shape, w_hh.shape
-    g, recur = g.mT.copy(), in_small_pieces(w_hh.T.copy(), batch)
+    g, recur = g.mT, in_small_pieces(w_hh.T.copy(), batch)
     dh: Array = 0
     rest, of_x = list(g[steps:]), []
     of_input: Array = 0  # the gradient of w_ih with b_ih beside it,
@@ -171,7 +171,7 @@ def run_back(
         if wanted[0]:
             of_x.append(d_input.T @ w_ih)
         ones = np.ones((1, d_input.shape[1]), x.dtype)
-        sources = np.concatenate([rows(x[times]).T, ones, rows(history[times]).T])
+        sources = np.concatenate([rows(x[times]).T, ones, history[times].swapaxes(0, 1).reshape(size, -1)])
         if cell.summed:
             of_input = of_hidden = of_input + d_input @ sources.T
         else:
