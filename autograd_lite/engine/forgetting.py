@@ -26,12 +26,12 @@ def is_stand_in(array: Array) -> bool:
 
 
 def forget(node: Node, unread: str) -> None:
-    """Leaves and constants stay, so that `remember` can compute the rest again."""
+    """Constants and tapped values (leaves, and edited results) stay, so `remember` can compute the rest."""
     if "out" in unread:
         node.out = stand_in(node.out)
     if "args" in unread:
         node.args = [
-            arg if parent is None or parent.op is None else stand_in(arg)
+            arg if parent is None or parent.tap is not None else stand_in(arg)
             for arg, parent in zip(node.args, node.parents)
         ]
 

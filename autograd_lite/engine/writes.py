@@ -141,7 +141,7 @@ def write(op: Op, in_place: Callable[..., None], t: Tensor, index: Any, new: Any
     if not large or base_of(t) is not None:
         replace(t, op(t, new, index=index))
         return
-    check_writable(t)
+    prepare_write(t)
     value = new._frozen()
     # The first recorded write keeps the array it started from; later ones can be replayed from it.
     reuse = t._open is _unlent and (t._node is not None or new._node is None)
@@ -158,7 +158,7 @@ def replace(t: Tensor, result: Tensor) -> None:
     """Make `result` the whole new value of `t`, and of the part of its base that `t` is a view of."""
     base = base_of(t)
     if base is None:
-        check_writable(t)
+        prepare_write(t)
         value = result._value if isinstance(t._value, np.generic) else np.asarray(result._value)
         rebind(t, value, result._node if state.recording else t._node)
         return
@@ -198,12 +198,20 @@ def base_of(t: Tensor) -> Tensor | None:
     return None if t._links is None else t._links.base
 
 
-def check_writable(t: Tensor) -> None:
-    if t._node is not None and t._node.op is None and state.recording:
+def prepare_write(t: Tensor) -> None:
+    if not state.recording:
+        mark_edited(t)
+    elif t._node is not None and t._node.op is None:
         raise RuntimeError(
             "cannot write to a leaf that requires a gradient, or to a view of one, while recording: "
             "update it under `with ag.no_grad():` or through .data, or write to a copy()"
         )
+
+
+def mark_edited(t: Tensor) -> None:
+    """The value may no longer be what its node computed. A tap stops later nodes from forgetting it."""
+    if t._node is not None:
+        t._tap()
 
 
 def lend(t: Tensor) -> NDArray[Any]:
@@ -215,6 +223,7 @@ def lend(t: Tensor) -> NDArray[Any]:
         loan = np.array(t._value)
         loan.flags.writeable = False
         return loan
+    mark_edited(t)
     if t._open is None:
         t._value = np.array(t._value)
     # Through a memoryview, so that every view the user takes keeps the loan itself alive.

@@ -12,6 +12,8 @@ import numpy as np
 
 from ..callsite import user_line
 from ..engine import Array, Node, Step, Watcher, state, value_of, watching
+from ..engine.forgetting import remember
+from ..engine.graph import ancestors
 from .names import Names, key_of
 from .origins import Origin, backward_origin, forward_origin, not_finite
 from .words import call, few, is_numeric, number, printable, with_shape
@@ -83,6 +85,7 @@ class Detector(Watcher):
             self.unused.clear()
             if steps:
                 root = steps[0].node
+                remember(ancestors(root))  # ops that ran before the block forgot their large values
                 self.check(root, root.out, steps[0].grad != 0)
             if ends:
                 raise FloatingPointError(self.bad_gradient(steps, ends, found, inner))

@@ -245,3 +245,11 @@ def test_a_long_chain_is_traced_without_recursion():
         return y
 
     assert complaint(f, -1).startswith("log made nan")
+
+
+@pytest.mark.filterwarnings("ignore:invalid value")
+def test_a_large_graph_from_before_the_block():
+    x = ag.Tensor(np.linspace(-1, 1, 20_000), requires_grad=True)
+    loss = (np.sqrt(x) * 2 + 1).sum()
+    with pytest.raises(FloatingPointError, match=r"^sqrt made nan"), ag.detect_anomaly():
+        loss.backward()

@@ -197,3 +197,12 @@ explanation.svg()
     assert "multiply" in result.stdout and "digraph" in result.stdout
     assert "showing text instead" in result.stderr
     assert "'viz' extra" in result.stderr.splitlines()[-1]
+
+
+@pytest.mark.parametrize(
+    "edit", [lambda t: t.data.fill(7), ag.no_grad(lambda t: t.fill(7)), lambda t: setattr(t, "data", t * 3.5)]
+)
+def test_a_large_result_that_was_edited_shows_the_value_that_was_used(edit):
+    doubled = ag.Tensor(np.ones(20_000), requires_grad=True) * 2
+    edit(doubled)
+    assert [step.value.max() for step in ag.explain((doubled + 1).sum()).steps] == [160_000, 8, 2]

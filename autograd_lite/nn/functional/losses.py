@@ -30,8 +30,8 @@ def pair(name: str, input: Any, target: Any) -> list[Any]:
 
 def mse_loss(input: Any, target: Any, *, reduction: str = "mean") -> Tensor:
     x, y = pair("mse_loss", input, target)
-    if reduction == "mean":
-        return as_tensor(kernels.squared_error(x, y, scale=1 / max(x.size, 1)))
+    if reduction == "mean" and x.size:
+        return as_tensor(kernels.mean_squared_error(x, y))
     return reduced(np.square(x - y), reduction)
 
 

@@ -8,6 +8,7 @@ import numpy as np
 from ...engine import Array, Fused, Op
 from ...ops.elementwise import sigmoid
 from ...ops.logspace import log_normalized
+from ...ops.reductions import mean_forward
 from .activations import softplus
 
 
@@ -32,19 +33,17 @@ def label_loss_rule(
 cross_entropy = Fused("cross_entropy", label_loss, label_loss_rule)
 
 
-def squared_loss(x: Array, y: Array, scale: float) -> tuple[Array, Array]:
+def squared_loss(x: Array, y: Array) -> tuple[Array, Array]:
     error = x - y
-    return np.add.reduce(error * error, None) * scale, error
+    return mean_forward(error * error, None, keepdims=False), error
 
 
-def squared_loss_rule(
-    g: Array, error: Array, wanted: Sequence[Any], x: Array, y: Array, scale: float
-) -> list[Array]:
-    grad = error * (g * (2 * scale))
+def squared_loss_rule(g: Array, error: Array, wanted: Sequence[Any], x: Array, y: Array) -> list[Array]:
+    grad = error * (g * (2 / x.size))
     return [grad, -grad if wanted[1] else None]
 
 
-squared_error = Fused("squared_error", squared_loss, squared_loss_rule)
+mean_squared_error = Fused("mse_loss", squared_loss, squared_loss_rule)
 
 
 def weighted_forward(weight: Array, x: Array) -> Array:
