@@ -9,7 +9,7 @@ from functools import cache
 
 import numpy as np
 
-from . import features, harness, training
+from . import features, harness, training, variety
 
 OURS = "autograd_lite"
 PEERS = ["torch", "torch tuned", "torch.compile", "jax.jit", "autograd", "mygrad"]
@@ -19,6 +19,7 @@ def rows_of(suite, seed):
     steps = training.standard() if seed is None else training.drawn(seed)
     return {
         "training": steps,
+        "variety": variety.PROGRAMS,
         "inference": [replace(row, inference=True) for row in steps if isinstance(row, training.Step)],
         "ops": [features.Family(name, side) for name in features.FAMILIES for side in (3, 1000)],
         "derivatives": [features.Derivative(name) for name in features.DERIVATIVES],
@@ -53,7 +54,7 @@ def main():
         "suite",
         nargs="?",
         default="training",
-        choices=["training", "inference", "ops", "derivatives", "storage"],
+        choices=["training", "variety", "inference", "ops", "derivatives", "storage"],
     )
     parser.add_argument(
         "--seed", type=int, help="draw 18 models from this seed, instead of the standard five"

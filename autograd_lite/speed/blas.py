@@ -52,9 +52,9 @@ def on_our_threads(a: Any, b: Any) -> Any:
 def in_small_pieces(matrix: Any, columns: int) -> Any:
     """`matrix` as a stack of some rows each, whose products with `columns` columns suit the small kernels.
 
-    A product that takes only a few pieces is quicker so than on BLAS's threads. Any other stays whole.
+    That beats BLAS's threads if the pieces are few and the columns fill whole registers. Else it stays whole.
     """
     height, pieces = len(matrix), matrix.size * columns / SMALL_PRODUCT
-    if 1 < pieces <= 8 and has_small_kernels():
+    if 1 < pieces <= 8 and not columns % 16 and has_small_kernels():
         height = piece(height, int(height / pieces))
     return matrix.reshape(-1, height, matrix.shape[1])

@@ -204,6 +204,12 @@ def test_dropout():
     assert not F.dropout(x, 1).data.any()
 
 
+@pytest.mark.parametrize("p", [0.001, 0.5, 0.999])
+def test_dropout_keeps_its_rate_between_multiples_of_a_byte(p):
+    dropped = (F.dropout(ones(10**6), p).data == 0).mean()
+    assert dropped == pytest.approx(p, abs=4 * np.sqrt(p * (1 - p) / 10**6))
+
+
 def test_logsigmoid():
     x = np.array([-800.0, 0, 3, 800])
     value, slope = ag.jvp(F.logsigmoid, (x,), (ones(4),))

@@ -40,7 +40,7 @@ def test_softmax_of_many_rows_gives_zeros_to_a_barred_one():
 @pytest.mark.parametrize("small_weight", [0, 10**6])
 def test_recurrent_products_in_pieces(monkeypatch, kind, small_weight):
     layer = kind(5, 8, dtype=np.float64)
-    x = ag.Tensor(np.random.default_rng(0).normal(size=(7, 3, 5)), requires_grad=True)
+    x = ag.Tensor(np.random.default_rng(0).normal(size=(7, 16, 5)), requires_grad=True)
 
     def results():
         out = layer(x)[0]
@@ -48,8 +48,8 @@ def test_recurrent_products_in_pieces(monkeypatch, kind, small_weight):
 
     expected = results()
     monkeypatch.setattr(blas, "has_small_kernels", lambda: True)
-    monkeypatch.setattr(blas, "SMALL_PRODUCT", 100)
-    monkeypatch.setattr(recurrence, "COLUMNS", 9)
+    monkeypatch.setattr(blas, "SMALL_PRODUCT", 600)
+    monkeypatch.setattr(recurrence, "COLUMNS", 48)
     monkeypatch.setattr(recurrence, "SMALL_WEIGHT", small_weight)
     for found, wanted in zip(results(), expected):
         np.testing.assert_allclose(found.numpy(), wanted.numpy(), atol=1e-12)

@@ -4,7 +4,7 @@ from typing import Any
 
 import numpy as np
 
-from ...engine import Tensor, wrap, writes
+from ...engine import Array, Tensor, wrap, writes
 from ...ops import logspace
 from ...randomness import generator
 from ..inputs import check_choice, check_fraction, floating
@@ -77,13 +77,21 @@ def logsumexp(input: Any, axis: Any = None, keepdims: bool = False) -> Tensor:
     return result
 
 
+def survivors(count: int, p: float) -> Array:
+    """Each is False with probability `p`. One random byte decides, but for the rare one that lands on `p`."""
+    draws = generator().bit_generator.random_raw((count + 7) // 8).view(np.uint8)[:count]
+    level = min(int(256 * p), 255)
+    keep, ties = draws > level, (draws == level).nonzero()[0]
+    keep[ties] = generator().random(len(ties)) >= 256 * p - level
+    return keep
+
+
 def dropout(input: Any, p: float = 0.5, training: bool = True, inplace: bool = False) -> Tensor:
     """Zero each entry with probability `p`, and scale the others to keep the mean."""
     check_fraction("the dropout probability p", p)
     x = floating(input)
     if not training or p == 0:
         return x
-    draws = generator().bit_generator.random_raw((x.size + 1) // 2).view(np.uint32)
     keep = np.empty_like(x._value, bool)  # stored as x is, but drawn in an order that ignores the storage
-    keep[...] = (draws[: x.size] >= round(float(p) * 2**32)).reshape(x.shape)
+    keep[...] = survivors(x.size, float(p)).reshape(x.shape)
     return finish(input, kernels.dropout(x, wrap(keep), scale=1 / (1 - float(p)) if p < 1 else 0.0), inplace)

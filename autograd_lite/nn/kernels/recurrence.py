@@ -153,7 +153,7 @@ def run_back(
 ) -> Any:
     (history, saved), (w_ih, w_hh, *_) = kept, weights
     (steps, batch, features), (height, size) = x.shape, w_hh.shape
-    g, recur = g.mT, in_small_pieces(w_hh.T.copy(), batch)
+    g, recur = g.mT, in_small_pieces(w_hh.T, batch)
     dh: Array = 0
     rest, of_x = list(g[steps:]), []
     of_input: Array = 0  # the gradient of w_ih with b_ih beside it,
