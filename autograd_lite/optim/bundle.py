@@ -11,7 +11,7 @@ from ..engine import Array, Tensor, writes
 from ..speed.blocks import blocks, each_block
 
 SMALL = 1 << 14  # up to here, copying a parameter costs less than the NumPy calls it saves
-IN_CACHE = 1 << 15
+IN_CACHE = 1 << 16
 SHARED = 1 << 20  # from here on, more cores beat staying in cache
 
 
