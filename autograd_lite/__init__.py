@@ -7,13 +7,13 @@ from . import ops as ops  # importing it registers the NumPy functions
 from .data import batches
 from .engine import Tensor, no_grad, primitive
 from .randomness import manual_seed
-from .transforms import checkpoint, grad, gradients, hessian, hvp, jacobian, jvp, value_and_grad, vjp
 
 if TYPE_CHECKING:
     from . import nn, optim
     from .check import GradientError, gradcheck
     from .storage import load, save
     from .teach import detect_anomaly, explain
+    from .transforms import checkpoint, grad, gradients, hessian, hvp, jacobian, jvp, value_and_grad, vjp
 
 # Imported on first use, so that `import autograd_lite` stays quick.
 _HOMES = {
@@ -22,6 +22,17 @@ _HOMES = {
     "optim": ("optim",),
     "storage": ("load", "save"),
     "teach": ("detect_anomaly", "explain"),
+    "transforms": (
+        "checkpoint",
+        "grad",
+        "gradients",
+        "hessian",
+        "hvp",
+        "jacobian",
+        "jvp",
+        "value_and_grad",
+        "vjp",
+    ),
 }
 
 __all__ = [
@@ -54,7 +65,8 @@ def __getattr__(name: str) -> object:
     for home, names in _HOMES.items():
         if name in names:
             module = importlib.import_module(f".{home}", __name__)
-            return module if name == home else getattr(module, name)
+            found = globals()[name] = module if name == home else getattr(module, name)
+            return found
     raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
 
 

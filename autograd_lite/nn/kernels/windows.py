@@ -47,7 +47,7 @@ def shown(x: Array) -> Array:
 
 def copy_pixels(target: Array, source: Array) -> None:
     """`target[...] = source`. Taken as one item, a pixel's batch is copied up to three times as fast."""
-    if source.size > SMALL:
+    if source.size > SMALL and source.shape[-1] > 1:
         pixel = np.dtype((np.void, source.shape[-1] * source.itemsize))
         target, source = target.view(pixel), source.view(pixel)
     target[...] = source
