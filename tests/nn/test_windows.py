@@ -5,23 +5,24 @@ import pytest
 
 import autograd_lite as ag
 from autograd_lite.nn import functional as F
-from autograd_lite.nn.kernels import patches, spreading
+from autograd_lite.nn.kernels import cuts, patches, spreading
 from autograd_lite.speed import blocks, threads
 
 
 def forget_plans():
-    for item in vars(patches).values():
+    for item in (vars(cuts) | vars(patches)).values():
         getattr(item, "cache_clear", lambda: None)()
 
 
 @pytest.fixture(params=[False, True], ids=["packing", "small kernels"])
 def finely_cut(request, monkeypatch):
     """Shrink the limits, so that small arrays take the paths of large ones on either kind of BLAS."""
-    for module in (patches, spreading):
+    for module in (cuts, spreading):
         monkeypatch.setattr(module, "has_small_kernels", lambda: request.param)
+    for module in (patches, spreading):
         monkeypatch.setattr(module, "BLOCK", 3000)
-    monkeypatch.setattr(patches, "SMALL_PRODUCT", 60_000)
-    monkeypatch.setattr(patches, "SMALL_RESULT", 400)
+    monkeypatch.setattr(cuts, "SMALL_PRODUCT", 60_000)
+    monkeypatch.setattr(cuts, "SMALL_RESULT", 400)
     monkeypatch.setattr(blocks, "BLOCK", 3000)
     monkeypatch.setattr(threads, "SHARE", 40)
     forget_plans()

@@ -7,7 +7,8 @@ import numpy as np
 from ...engine import Array
 from ...speed.blas import MULTIPLY_RATE
 from ...speed.threads import in_parallel
-from .patches import Cut, cut_for_filtering, cut_for_weight, in_pieces, patches
+from .cuts import Cut, cut_for_filtering, cut_for_weight
+from .patches import in_pieces, patches
 from .windows import Window, shown, some_rows, stored, taps_in
 
 

@@ -10,62 +10,17 @@ matrices overlap in the same way. For a 3×3 kernel that is a third of the copyi
 import math
 from collections.abc import Iterator
 from functools import lru_cache
-from typing import NamedTuple
 
 import numpy as np
 
 from ...engine import Array
-from ...speed.blas import SMALL_PRODUCT, SMALL_RESULT, has_small_kernels
 from ...speed.blocks import blocks, piece
+from .cuts import Cut
 from .windows import SMALL, Sizes, Window, copy_pixels, some_rows, taps_in, unfold
 
 BLOCK = 1 << 19  # entries
-NARROW, WIDE = (
-    64,
-    2048,
-)  # columns in a strip: as many as a small kernel takes at once, or enough to repay packing
+FEWEST_COLUMNS = 512  # in a block: BLAS packs the weights again for each one
 ALL = slice(None)
-
-
-class Cut(NamedTuple):
-    width: int  # the most columns in a strip
-    lines: int  # of the input in a patch, if rows share them; else 1
-    pieces: int  # that each product is split into, to suit the small kernels
-
-
-def cut_of(window: Window, batch: int, outputs: int, width: int, pieces: int = 1) -> Cut:
-    """Sharing lines needs long rows, and saves little beside the arithmetic for many outputs."""
-    overlap = window.dilation[0] == 1 and window.stride[0] < window.kernel[0]
-    long_rows = math.prod(window.out[1:]) * batch >= min(width // 2, 256)
-    return Cut(width, window.kernel[0] if overlap and long_rows and outputs <= 128 else 1, pieces)
-
-
-@lru_cache(maxsize=1024)
-def cut_for_filtering(window: Window, batch: int, inputs: int, outputs: int) -> Cut:
-    """For `filters @ patches`, in pieces of the outputs."""
-    if not has_small_kernels() or outputs == 1:
-        return cut_of(window, batch, outputs, WIDE)
-    room = SMALL_PRODUCT // (inputs * taps_in(window) + window.kernel[0])  # for outputs times columns
-    part = piece(outputs, max(room // NARROW, 1))
-    if (batch in (16, 32) or not batch % NARROW) and min(outputs, 8) <= part <= room // NARROW:
-        cut = cut_of(window, batch, outputs, NARROW, outputs // part)
-    else:  # the strips will not fill whole registers, which matters less if they are wide
-        cut = cut_of(window, batch, outputs, min(room // outputs, 4 * NARROW))
-    if cut.lines > 1 and cut.width >= NARROW:
-        return cut
-    return cut_of(
-        window, batch, outputs, min(room // outputs, WIDE // 2) if room >= outputs * NARROW else WIDE
-    )
-
-
-@lru_cache(maxsize=1024)
-def cut_for_weight(window: Window, batch: int, inputs: int, outputs: int) -> Cut:
-    """For `patches @ g.T`, in pieces of the depth."""
-    depth = inputs * taps_in(window)
-    part = piece(depth, max(SMALL_RESULT // outputs, 1))
-    if has_small_kernels() and part * outputs <= SMALL_RESULT and part >= min(depth, 16):
-        return cut_of(window, batch, outputs, min(SMALL_PRODUCT // (part * outputs), WIDE), depth // part)
-    return cut_of(window, batch, outputs, 2 * WIDE) if depth * outputs < 1 << 14 else Cut(2 * WIDE, 1, 1)
 
 
 def in_pieces(stack: Array, count: int) -> Array:
@@ -90,7 +45,8 @@ def patches(
         taps = taps.reshape(groups, -1, *taps.shape[1:])
         for some, rows, pixels, width in plan(taps.shape, cut.width):
             block = stack(taps[some, ..., rows, pixels, :], width, ones, window)
-            part = y[some, :, band][:, :, rows, pixels].reshape(len(block), -1, *block.shape[2:0:-1], width)
+            count, strips, height, *_ = block.shape
+            part = y[some, :, band][:, :, rows, pixels].reshape(count, -1, height, strips, width)
             yield some, block, part.transpose(0, 3, 2, 1, 4)
 
 
@@ -121,7 +77,7 @@ def with_groups(shape: Sizes, places: list[tuple[slice, slice, int]]) -> Plan:
 def by_rows(shape: Sizes, width: int) -> Plan:
     """Whole rows, or else parts of one, so that a block's columns are one run of the output."""
     _, *patch, height, across, batch = shape
-    most = max(BLOCK // math.prod(patch), 512) // batch  # pixels
+    most = max(BLOCK // math.prod(patch), FEWEST_COLUMNS) // batch  # pixels
     places = [
         (rows, pixels, piece((rows.stop - rows.start) * (pixels.stop - pixels.start) * batch, width))
         for rows in blocks(0, height, most // across)

@@ -101,9 +101,8 @@ def largest(x: Array, window: Window, choose: bool) -> tuple[Array, Array]:
         best = np.maximum.reduce(taps, axis=1, keepdims=True, out=out[channels])
         if choose:
             hits = (taps == best) | np.isnan(taps) if has_nan(best) else taps == best
-            np.maximum.reduce(
-                hits.view(np.uint8) * leads(window), axis=1, keepdims=True, out=chosen[channels]
-            )
+            candidates = hits.view(np.uint8) * leads(window)
+            np.maximum.reduce(candidates, axis=1, keepdims=True, out=chosen[channels])
 
     each_block(work, len(x), out.size * taps_in(window), passes=5 if choose else 3)
     return shown(out.reshape(shape)), chosen.reshape(shape) if choose else None

@@ -14,8 +14,9 @@ from ...engine import Array
 from ...speed.blas import has_small_kernels
 from ...speed.blocks import blocks
 from ...speed.threads import in_parallel
+from .cuts import cut_for_filtering
 from .filtering import as_filters, duration, filter_into
-from .patches import BLOCK, cut_for_filtering
+from .patches import BLOCK
 from .windows import Window, copy_pixels, fold, shown, some_rows, stored, taps_in
 
 
