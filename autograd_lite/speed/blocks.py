@@ -34,7 +34,7 @@ def each_block(
 ) -> list[Result]:
     """`work(block)` over `range(length)`, which stands for `entries` entries swept `passes` times.
 
-    Work that makes no temporaries can take blocks `scale` times as large.
+    Work that makes few temporaries can take blocks `scale` times as large.
     """
     if entries <= BLOCK:
         return [work(slice(0, length))]

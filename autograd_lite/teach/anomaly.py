@@ -12,7 +12,7 @@ import numpy as np
 
 from ..callsite import user_line
 from ..engine import Array, Node, Step, Watcher, state, value_of, watching
-from ..engine.forgetting import remember
+from ..engine.forgetting import is_stand_in, remember
 from ..engine.graph import ancestors
 from .names import Names, key_of
 from .origins import Origin, backward_origin, forward_origin, not_finite
@@ -85,7 +85,8 @@ class Detector(Watcher):
             self.unused.clear()
             if steps:
                 root = steps[0].node
-                remember(ancestors(root))  # ops that ran before the block forgot their large values
+                if ends or is_stand_in(root.out) or not_finite(root.out).any():
+                    remember(ancestors(root))  # ops that ran before the block forgot their large values
                 self.check(root, root.out, steps[0].grad != 0)
             if ends:
                 raise FloatingPointError(self.bad_gradient(steps, ends, found, inner))

@@ -214,3 +214,18 @@ def test_logsigmoid():
     x = np.array([-800.0, 0, 3, 800])
     value, slope = ag.jvp(F.logsigmoid, (x,), (ones(4),))
     assert_allclose([value, slope], [special.log_expit(x), special.expit(-x)])
+
+
+@pytest.mark.parametrize("kind", [nn.LSTM, nn.GRU])
+def test_a_frozen_recurrent_layer_passes_the_same_gradient_to_its_input(kind):
+    layer, x = kind(3, 4), np.random.default_rng(0).normal(size=(5, 2, 3)).astype(np.float32)
+
+    def gradient():
+        leaf = ag.Tensor(x, requires_grad=True)
+        layer(leaf)[0].sum().backward()
+        return leaf.grad
+
+    expected = gradient()
+    for p in layer.parameters():
+        p.requires_grad = False
+    assert_array_equal(gradient(), expected)

@@ -61,6 +61,13 @@ softplus = Op(
 )
 
 
+def sigmoid_in_place(z: Array) -> None:
+    """The caller ignores overflow, once for all its work: 1 / inf is the right answer."""
+    np.exp(np.negative(z, out=z), out=z)
+    z += 1
+    np.divide(1, z, out=z)
+
+
 def gated(name: str, gate: Callable[[Array], Array], slope: Callable[[Array, Array], Array]) -> Fused:
     """The activation `x * gate(x)`, where `slope(x, gate(x))` is the gate's derivative, in a new array."""
 
@@ -96,17 +103,16 @@ LOGIT_OF_CDF = (
 def normal_cdf(x: Array) -> Array:
     if type(x) is not np.ndarray or x.dtype != np.float32:
         return erfc(x * -math.sqrt(0.5)) * 0.5
-    with np.errstate(over="ignore"):  # 1 / inf is the right answer
+    with np.errstate(over="ignore"):
         square = x * x
-        odds = np.asarray(square * -LOGIT_OF_CDF[0])  # against, and for now their logarithm
+        logit = np.asarray(square * LOGIT_OF_CDF[0])
         for coefficient in LOGIT_OF_CDF[1:-1]:
-            odds -= coefficient
-            odds *= square
-        odds -= LOGIT_OF_CDF[-1]
-        odds *= x
-        np.exp(odds, out=odds)
-    odds += 1
-    return np.divide(1, odds, out=odds)
+            logit += coefficient
+            logit *= square
+        logit += LOGIT_OF_CDF[-1]
+        logit *= x
+        sigmoid_in_place(logit)
+    return logit
 
 
 def normal_pdf(x: Array, cdf: Array) -> Array:

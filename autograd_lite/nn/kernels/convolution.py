@@ -1,26 +1,17 @@
 """Convolution and its two adjoints. Each is linear in both operands, so the three are each other's rules."""
 
-import numpy as np
-
-from ...engine import Array, Op
+from ...engine import Op
 from ...speed.sums import row_sums
 from .filtering import convolve, correlate
 from .spreading import spread_back
-from .windows import stored
-
-
-def channel_sums(g: Array) -> Array:
-    if type(g) is np.ndarray:
-        return row_sums(stored(g).reshape(g.shape[1], -1))[:, 0]
-    return g.sum(axis=(0, *range(2, g.ndim)))
-
+from .windows import channel_rows
 
 conv: Op = Op(
     "conv",
     convolve,
     lambda g, out, x, weight, bias, **how: conv_transpose(g, weight, **how),
     lambda g, out, x, weight, bias, **how: conv_weight(x, g, **how),
-    lambda g, out, x, weight, bias, **how: channel_sums(g),
+    lambda g, out, x, weight, bias, **how: row_sums(channel_rows(g))[:, 0],
     unread="out",
 )
 conv_transpose: Op = Op(

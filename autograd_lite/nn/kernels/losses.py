@@ -64,8 +64,7 @@ weighted = Op(
 
 def logit_forward(z: Array, yes: Array, no: Array) -> Array:
     """The loss of a logit, where the two classes have the weights `yes` and `no`."""
-    tail = softplus(-abs(z))
-    return weighted_forward(yes, np.maximum(-z, 0) + tail) + weighted_forward(no, np.maximum(z, 0) + tail)
+    return weighted_forward(yes, softplus(-z)) + weighted_forward(no, softplus(z))
 
 
 logit_loss = Op(

@@ -9,7 +9,7 @@ import numpy as np
 from ...engine import Array, Fused, Op, Tensor, as_tensor, value_of
 from ...speed.blocks import filling
 from ...speed.sums import row_dots, row_sums
-from .windows import shown
+from .windows import channel_rows, shown
 
 
 def per_row(weight: Array) -> bool:
@@ -75,11 +75,6 @@ def normalize_rule(
 
 
 normalize = Fused("normalize", normalize_forward, normalize_rule, unread="out")
-
-
-def channel_rows(x: Array) -> Array:
-    """A row for each channel, which is a view if the batch is stored innermost."""
-    return x.transpose(*range(1, x.ndim), 0).reshape(x.shape[1], -1)
 
 
 def from_channel_rows(rows: Array, like: Array) -> Array:

@@ -19,6 +19,7 @@ from ...engine import Array, Fused
 from ...ops.products import rows
 from ...speed.blas import in_small_pieces
 from ...speed.blocks import blocks
+from .activations import sigmoid_in_place
 
 State = Sequence[Array]
 COLUMNS = 512  # steps times samples in one product
@@ -29,13 +30,6 @@ class Cell(NamedTuple):
     step: Callable[[Array, Array, State], tuple[State, Any]]
     back: Callable[[State, Any], tuple[Array, Array, State]]
     summed: bool = True  # whether it uses only the sum of the two maps
-
-
-def open_gates(z: Array) -> None:
-    """`sigmoid` in place, and without its errstate, which `run` enters once for the whole sequence."""
-    np.exp(np.negative(z, out=z), out=z)
-    z += 1
-    np.divide(1, z, out=z)
 
 
 def tanh_step(from_input: Array, from_hidden: Array, state: State) -> tuple[State, Any]:
@@ -61,7 +55,7 @@ def relu_back(grads: State, active: Array) -> tuple[Array, Array, State]:
 def lstm_step(from_input: Array, gates: Array, state: State) -> tuple[State, Any]:
     gates += from_input
     new = np.tanh(gates[2])
-    open_gates(gates)
+    sigmoid_in_place(gates)
     written, kept = gates[0] * new, gates[1] * state[1]
     c = written + kept
     squashed = np.tanh(c)
@@ -87,7 +81,7 @@ def lstm_back(grads: State, saved: Any) -> tuple[Array, Array, State]:
 
 def gru_step(from_input: Array, from_hidden: Array, state: State) -> tuple[State, Any]:
     gates = from_input[:2] + from_hidden[:2]
-    open_gates(gates)
+    sigmoid_in_place(gates)
     recalled = gates[0] * from_hidden[2]
     new = np.tanh(from_input[2] + recalled)
     kept = gates[1] * (state[0] - new)
@@ -170,6 +164,8 @@ def run_back(
         d_input = np.concatenate(d_inputs[::-1], axis=1)
         if wanted[0]:
             of_x.append(d_input.T @ w_ih)
+        if not any(wanted[1:5]):  # a frozen layer
+            continue
         ones = np.ones((1, d_input.shape[1]), x.dtype)
         sources = np.concatenate([rows(x[times]).T, ones, history[times].swapaxes(0, 1).reshape(size, -1)])
         if cell.summed:
@@ -177,9 +173,17 @@ def run_back(
         else:
             of_input = of_input + d_input @ sources[: features + 1].T
             of_hidden = of_hidden + np.concatenate(d_hiddens[::-1], axis=1) @ sources[features:].T
+    of_weights = [None] * 4
+    if any(wanted[1:5]):
+        of_weights = [
+            of_input[:, :features],
+            of_hidden[:, -size:],
+            of_input[:, features],
+            of_hidden[:, -size - 1],
+        ]
     return (
         np.concatenate(of_x[::-1]).reshape(x.shape) if wanted[0] else None,
-        *(of_input[:, :features], of_hidden[:, -size:], of_input[:, features], of_hidden[:, -size - 1]),
+        *of_weights,
         *[part.T for part in (dh, *rest)],
     )
 

@@ -45,6 +45,11 @@ def shown(x: Array) -> Array:
     return x.transpose(-1, *range(x.ndim - 1))
 
 
+def channel_rows(x: Array) -> Array:
+    """A row for each channel, which is a view if the batch is stored innermost."""
+    return x.transpose(*range(1, x.ndim), 0).reshape(x.shape[1], -1)
+
+
 def copy_pixels(target: Array, source: Array) -> None:
     """`target[...] = source`. Taken as one item, a pixel's batch is copied up to three times as fast."""
     if source.size > SMALL and source.shape[-1] > 1:
