@@ -5,10 +5,47 @@ from typing import Any
 
 import numpy as np
 
-from ...engine import Tensor, as_tensor, value_of, wrap
-from ...engine.totals import has_nan
+from ...engine import Array, Op, Tensor, as_tensor
 from ..inputs import InputError, alike
 from .activations import dropout, softmax
+
+# A barred pair of a query and a key must not meet at all, as 0 * NaN is NaN. These two products leave such
+# pairs out, and each is the other's rule.
+
+
+def allowed_terms(weights: Array, rows: Array, allowed: Array) -> Array:
+    """`weights @ rows`, summed over the allowed weights only."""
+    weights = np.where(allowed, weights, 0)
+    finite = np.isfinite(rows).all(axis=(*range(rows.ndim - 2), -1))
+    if finite.all():
+        return weights @ rows
+    out = weights[..., finite] @ rows[..., finite, :]
+    with np.errstate(invalid="ignore"):
+        for j in np.flatnonzero(~finite):
+            out += np.where(allowed[..., j, None], weights[..., j, None] * rows[..., j, None, :], 0)
+    return out
+
+
+@np.errstate(invalid="ignore", over="ignore")
+def allowed_pairs(a: Array, b: Array, allowed: Array) -> Array:
+    """`a @ b.mT` where that is allowed, and 0 elsewhere."""
+    return np.where(allowed, a @ b.mT, 0)
+
+
+masked_matmul: Op = Op(
+    "masked_matmul",
+    allowed_terms,
+    lambda g, out, weights, rows, allowed: masked_scores(g, rows, allowed),
+    lambda g, out, weights, rows, allowed: masked_matmul(weights.mT, g, allowed.mT),
+    None,
+)
+masked_scores: Op = Op(
+    "masked_scores",
+    allowed_pairs,
+    lambda g, out, a, b, allowed: masked_matmul(g, b, allowed),
+    lambda g, out, a, b, allowed: masked_matmul(g.mT, a, allowed.mT),
+    None,
+)
 
 
 def additive(mask: Any, dtype: Any, true_attends: bool) -> Tensor:
@@ -19,7 +56,8 @@ def additive(mask: Any, dtype: Any, true_attends: bool) -> Tensor:
             return as_tensor(mask, dtype)
     if mask.dtype != bool:
         raise InputError(f"an attention mask is boolean, or floats to add to the scores, not {mask.dtype}")
-    return wrap(np.where(value_of(mask) == true_attends, 0, -np.inf).astype(dtype))
+    attend, bar = np.array([0, -np.inf], dtype)
+    return as_tensor(np.where(mask, attend, bar) if true_attends else np.where(mask, bar, attend))
 
 
 def attention(
@@ -47,18 +85,13 @@ def attention(
     if is_causal:
         masks = [*masks, additive(np.tri(*shape[-2:], dtype=bool), query.dtype, true_attends=True)]
     scaled = query * (1 / math.sqrt(query.shape[-1]) if scale is None else scale)
-    mask = sum(masks[1:], masks[0]) if masks else None
-
-    def run(key: Any, value: Any) -> tuple[Tensor, Tensor]:
-        scores = scaled @ key.mT
-        weights = dropout(softmax(scores if mask is None else scores + mask, axis=-1), dropout_p)
+    if not masks:
+        weights = dropout(softmax(scaled @ key.mT), dropout_p)
         return weights @ value, weights
-
-    out, weights = run(key, value)
-    if mask is not None and has_nan(out):  # it may come from padding that no query attends to
-        unseen = (np.atleast_2d(value_of(mask)) == -np.inf).all(axis=-2)[..., None]
-        return run(np.where(unseen, 0, key), np.where(unseen, 0, value))
-    return out, weights
+    mask = sum(masks[1:], masks[0])
+    allowed = np.broadcast_to(mask != -np.inf, (*mask.shape[:-2], *shape[-2:]))
+    weights = dropout(softmax(masked_scores(scaled, key, allowed) + mask), dropout_p)
+    return masked_matmul(weights, value, allowed), weights
 
 
 def scaled_dot_product_attention(
@@ -72,7 +105,8 @@ def scaled_dot_product_attention(
 ) -> Tensor:
     """`softmax(query @ key.mT * scale + mask) @ value`. In a boolean mask, True means "attend".
 
-    A query that may attend to nothing gives zeros.
+    A query that may attend to nothing gives zeros. A key or value has no effect on a query that is barred
+    from it, even if it holds NaN.
     """
     query, key, value = alike(query, key, value)
     masks = [] if attn_mask is None else [additive(attn_mask, query.dtype, true_attends=True)]

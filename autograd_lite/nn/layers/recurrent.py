@@ -5,12 +5,13 @@ from typing import Any
 import numpy as np
 from numpy.typing import DTypeLike
 
-from ...engine import Fused, Tensor, mode, wrap
+from ...engine import Tensor, as_tensor
 from .. import functional as F
+from ..functional.recurrence import recurrence
 from ..init import uniform_parameter
 from ..inputs import InputError, alike, check_choice, check_fraction, check_shape
-from ..kernels import recurrence
 from ..module import Module
+from ..utils.rnn import PackedSequence, checked_sizes
 
 WEIGHTS = ("weight_ih", "weight_hh", "bias_ih", "bias_hh")
 
@@ -38,10 +39,6 @@ class Recurrent(Module):
         """The input size for each suffix."""
         return {"": self.input_size}
 
-    def _op(self) -> Fused:
-        plain = recurrence.rnn_tanh if self.nonlinearity == "tanh" else recurrence.rnn_relu
-        return {1: plain, 3: recurrence.gru, 4: recurrence.lstm}[self.gates]
-
     def _input(self, input: Any, rank: int) -> Any:
         x = alike(getattr(self, "weight_ih" + next(iter(self._suffixes()))), input)[1]
         if x.ndim not in (rank - 1, rank) or x.shape[-1] != self.input_size:
@@ -51,34 +48,38 @@ class Recurrent(Module):
             )
         return x
 
-    def _initial(self, hx: Any, shape: tuple[int, ...], x: Tensor) -> list[Any]:
+    def _initial(self, hx: Any, shape: tuple[int, ...], x: Tensor) -> Any:
+        """The parts of the state, each of this shape, stacked."""
         if hx is None:
-            return [wrap(np.zeros(shape, x.dtype))] * self.states
+            return as_tensor(np.zeros((self.states, *shape), x.dtype))
         if self.states == 2 and not (isinstance(hx, (tuple, list)) and len(hx) == 2):
             raise InputError("the state of an LSTM is a pair (h, c)")
         parts = alike(x, *(hx if self.states == 2 else [hx]))[1:]
         for part in parts:
             check_shape(f"for an input of shape {x.shape}, the state", part, shape)
-        return parts
+        return np.stack(parts)
 
-    def _run(self, suffix: str, x: Tensor, state: list[Any]) -> tuple[Tensor, list[Tensor]]:
-        """The hidden state at each time, and the last state."""
-        operands = alike(x, *[getattr(self, name + suffix, None) for name in WEIGHTS], *state)
-        out = self._op()(*operands, keep=mode.state.recording)
-        return out if self.states == 1 else out[:-1], [out[i] for i in range(-self.states, 0)]
+    def _layer(self, suffixes: list[str], x: Tensor, initial: Tensor, sizes: tuple[int, ...]) -> Any:
+        """One layer, with a suffix for each direction. Its weights may have been replaced, so check them."""
+        weights, rows = [], self.gates * self.hidden_size
+        for suffix in suffixes:
+            for name, shape in zip(WEIGHTS, [(rows, x.shape[1]), (rows, self.hidden_size), (rows,), (rows,)]):
+                weights.append(getattr(self, name + suffix) if self.bias or "bias" not in name else None)
+                check_shape(name + suffix, weights[-1], shape)
+        cell = {1: self.nonlinearity, 3: "gru", 4: "lstm"}[self.gates]
+        return recurrence(*alike(x, initial, *weights), cell=cell, sizes=sizes)
 
-    def _packed(self, parts: list[Any]) -> Any:
-        return tuple(parts) if self.states == 2 else parts[0]
+    def _state(self, parts: Tensor) -> Any:
+        return (parts[0], parts[1]) if self.states == 2 else parts[0]
 
 
 class Cell(Recurrent):
     def forward(self, input: Any, hx: Any = None) -> Any:
         x = self._input(input, rank=2)
-        state = self._initial(hx, (*x.shape[:-1], self.hidden_size), x)
-        if x.ndim == 2:
-            return self._packed(self._run("", x[None], state)[1])
-        _, last = self._run("", x[None, None], [part[None] for part in state])
-        return self._packed([part[0] for part in last])
+        initial = self._initial(hx, (*x.shape[:-1], self.hidden_size), x)
+        x = x if x.ndim == 2 else x[None]
+        out = self._layer([""], x, initial.reshape(self.states, 1, len(x), self.hidden_size), (len(x),))
+        return self._state(out[len(x) :].reshape(initial.shape))
 
 
 class Layers(Recurrent):
@@ -109,31 +110,48 @@ class Layers(Recurrent):
             for direction in directions
         }
 
-    def forward(self, input: Any, hx: Any = None) -> tuple[Tensor, Any]:
+    def flatten_parameters(self) -> None:
+        """Does nothing, as in PyTorch on a CPU."""
+
+    def forward(self, input: Any, hx: Any = None) -> tuple[Any, Any]:
         """The last layer's hidden state at each time, and the last state of each layer and direction."""
+        if isinstance(input, PackedSequence):
+            return self._forward_packed(input, hx)
         given = self._input(input, rank=3)
-        batched = given.ndim == 3
-        x = given[:, None] if not batched else given.swapaxes(0, 1) if self.batch_first else given
-        if not len(x):
+        swapped = self.batch_first and given.ndim == 3
+        x = given.swapaxes(0, 1) if swapped else given
+        steps, *batch, features = x.shape
+        if not steps:
             raise InputError(f"the input of shape {given.shape} has no time steps")
-        batch = x.shape[1:2] if batched else ()
         initial = self._initial(hx, (len(self._suffixes()), *batch, self.hidden_size), given)
-        finals: list[list[Tensor]] = []
+        size = batch[0] if batch else 1
+        rows = x.reshape(steps * size, features)
+        out, last = self._stack(rows, initial if batch else initial[:, :, None], (size,) * steps)
+        out = out.reshape(steps, *batch, out.shape[1])
+        return out.swapaxes(0, 1) if swapped else out, self._state(last if batch else last[:, :, 0])
 
-        def run(suffix: str, sequence: Tensor) -> Any:
-            state = [part[len(finals)] if batched else part[len(finals), None] for part in initial]
-            hidden, last = self._run(suffix, sequence, state)
-            finals.append(last)
-            return hidden
+    def _forward_packed(self, input: PackedSequence, hx: Any) -> tuple[PackedSequence, Any]:
+        x, sizes = self._input(input.data, rank=2), checked_sizes(input)
+        if x.ndim != 2:
+            raise InputError(f"packed data needs the shape (steps, {self.input_size}), not {x.shape}")
+        initial = self._initial(hx, (len(self._suffixes()), int(sizes[0]), self.hidden_size), x)
+        if hx is not None and input.sorted_indices is not None:
+            initial = initial[:, :, input.sorted_indices]
+        out, last = self._stack(x, initial, tuple(sizes.tolist()))
+        if input.unsorted_indices is not None:
+            last = last[:, :, input.unsorted_indices]
+        return input._replace(data=out), self._state(last)
 
-        for layer in range(self.num_layers):
-            below = F.dropout(x, self.dropout, self.training and layer > 0)
-            x = run(f"_l{layer}", below)
-            if self.bidirectional:
-                x = np.concatenate([x, run(f"_l{layer}_reverse", below[::-1])[::-1]], axis=2)
-        join: Any = np.stack if batched else np.concatenate
-        out = x[:, 0] if not batched else x.swapaxes(0, 1) if self.batch_first else x
-        return out, self._packed([join(parts) for parts in zip(*finals)])
+    def _stack(self, x: Tensor, initial: Tensor, sizes: tuple[int, ...]) -> tuple[Any, Any]:
+        """All the layers, on packed rows. A state is (parts, layers and directions, batch, size)."""
+        suffixes, ways, last = list(self._suffixes()), 2 if self.bidirectional else 1, []
+        for first in range(0, len(suffixes), ways):
+            layer = slice(first, first + ways)
+            x = F.dropout(x, self.dropout, self.training) if first else x
+            out = self._layer(suffixes[layer], x, initial[:, layer], sizes)
+            last.append(out[len(x) :].reshape(self.states, sizes[0], ways, self.hidden_size))
+            x = out[: len(x)]
+        return x, np.concatenate(last, axis=2).swapaxes(1, 2)
 
 
 class RNN(Layers):

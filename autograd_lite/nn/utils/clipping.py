@@ -6,8 +6,8 @@ from typing import Any
 
 import numpy as np
 
-from ..engine import Tensor
-from ..ops.lengths import norm_of_all
+from ...engine import Tensor
+from ...ops.lengths import norm_of_all
 
 
 def gradients_of(parameters: Tensor | Iterable[Tensor]) -> list[Any]:
