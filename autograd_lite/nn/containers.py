@@ -4,10 +4,6 @@ from collections.abc import Iterable, Iterator, Mapping
 from itertools import count
 from typing import Any, Self
 
-import numpy as np
-
-from .layers.activations import ReLU
-from .layers.pooling import MaxPool1d, MaxPool2d
 from .module import Module
 
 
@@ -76,17 +72,9 @@ class Sequential(ModuleList):
         return super().__getitem__(index)
 
     def forward(self, input: Any) -> Any:
-        modules = self._list()
-        for position, module in enumerate(modules, 1):
-            if type(module) is ReLU and worth_pooling_first(modules[position : position + 1], input):
-                module, modules[position] = modules[position], module
+        for module in self._list():
             input = module(input)
         return input
-
-
-def worth_pooling_first(following: list[Module], x: Any) -> bool:
-    """ReLU and max pooling commute, in value and gradient, and pooling leaves ReLU far less to do."""
-    return bool(following) and type(following[0]) in (MaxPool1d, MaxPool2d) and np.size(x) > 50_000
 
 
 class ModuleDict(Container):

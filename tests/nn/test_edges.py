@@ -164,16 +164,6 @@ def test_attention_ignores_nan_in_padding():
         assert_allclose(a.data, b.data, atol=1e-5)
 
 
-def test_pooling_before_relu_changes_nothing():
-    x = np.random.default_rng(0).integers(-2, 2, (40, 3, 30, 30)).astype(float)
-    relu, pool = nn.ReLU(), nn.MaxPool2d(3, 2, 1)
-    (out, pullback), (expected, reference) = (
-        ag.vjp(f, x) for f in (nn.Sequential(relu, pool), lambda x: pool(relu(x)))
-    )
-    assert_array_equal(out, expected)
-    assert_array_equal(pullback(out + 1), reference(out + 1))
-
-
 def test_in_place_layers_and_residuals():
     norm, x = nn.BatchNorm2d(2), np.random.default_rng(0).normal(size=(30, 2, 20, 20))
 
