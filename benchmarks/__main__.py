@@ -1,106 +1,119 @@
 """Time autograd_lite beside other libraries, and print a Markdown table. A ratio is their time over ours."""
 
 import argparse
+import os
 import re
 import statistics
-import timeit
+from collections import defaultdict
 from dataclasses import replace
-from functools import cache
 
-import numpy as np
+from . import features, harness, training
+from .harness import OURS
 
-from . import features, harness, training, variety
+PEERS = {
+    "torch": "PyTorch eager",
+    "tuned": "PyTorch tuned",
+    "torch.compile": "`torch.compile`",
+    "jax.jit": "`jax.jit`",
+    "autograd": "HIPS autograd",
+    "mygrad": "MyGrad",
+}
+SUITES = {
+    "training": training.drawn,
+    "inference": lambda seed: [inference(row) for row in training.drawn(seed) if inference(row)],
+    "standard": lambda seed: training.standard(),
+    "ops": lambda seed: [features.Family(name, side) for side in (3, 1000) for name in features.FAMILIES],
+    "derivatives": lambda seed: [features.Derivative(name) for name in features.DERIVATIVES],
+    "storage": lambda seed: [features.RoundTrip(width) for width in (16, 1024)],
+}
+AVX2 = {
+    "NUMBA_CPU_NAME": "haswell",
+    "NUMBA_CPU_FEATURES": "",
+    "OPENBLAS_CORETYPE": "Haswell",
+    "NPY_DISABLE_CPU_FEATURES": "X86_V4 AVX512_ICL AVX512_SPR",
+    "ATEN_CPU_CAPABILITY": "avx2",
+    "ONEDNN_MAX_CPU_ISA": "AVX2",
+    "MKL_ENABLE_INSTRUCTIONS": "AVX2",
+}
 
-OURS = "autograd_lite"
-PEERS = ["torch", "torch tuned", "torch.compile", "jax.jit", "autograd", "mygrad"]
+
+def inference(row):
+    return replace(row, inference=True) if isinstance(row, training.Step) else None
 
 
-def rows_of(suite, seed):
-    steps = training.standard() if seed is None else training.drawn(seed)
-    return {
-        "training": steps,
-        "variety": variety.PROGRAMS,
-        "inference": [replace(row, inference=True) for row in steps if isinstance(row, training.Step)],
-        "ops": [features.Family(name, side) for name in features.FAMILIES for side in (3, 1000)],
-        "derivatives": [features.Derivative(name) for name in features.DERIVATIVES],
-        "storage": [features.RoundTrip(width) for width in (16, 1024)],
-    }[suite]
+def arguments():
+    parser = argparse.ArgumentParser(prog="python -m benchmarks", description=__doc__)
+    add = parser.add_argument
+    add("suite", nargs="?", default="training", choices=SUITES)
+    add("--seed", type=int, default=1, help="draws the models' shapes")
+    add("--only", default="", help="a regular expression for the rows to run, in any case")
+    add("--list", action="store_true", help="name the rows, and run nothing")
+    add("--peers", nargs="*", choices=PEERS, help="by default torch, and for training also tuned")
+    add("--rounds", type=int, default=5)
+    add("--inference", action="store_true", help="add the forward pass alone, against the first peer")
+    add("--memory", action="store_true", help="add peak memory, beside the first peer's (Linux with glibc)")
+    add("--floor", action="store_true", help="add the time of the products alone, at the machine's peak rate")
+    add("--avx2", action="store_true", help="hold every library to AVX2")
+    add("--without-numba", action="store_true")
+    add("--profile", action="store_true", help="show where our time goes, in place of the table")
+    options = parser.parse_args()
+    if options.peers is None:
+        options.peers = ["torch", "tuned"] if options.suite in ("training", "standard") else ["torch"]
+    options.rows = [
+        row for row in SUITES[options.suite](options.seed) if re.search(options.only, str(row), re.IGNORECASE)
+    ]
+    if not options.rows:
+        parser.error(f"no row matches {options.only!r}: see --list")
+    if not options.peers and (options.inference or options.memory):
+        parser.error("--inference and --memory need a peer")
+    return options
 
 
-@cache
-def peak_flops(dtype):
-    square = np.ones((1200, 1200), dtype)
-    return 2 * 1200**3 / min(timeit.repeat(lambda: square @ square, number=1, repeat=5))
+def print_row(cells):
+    print(f"| {' | '.join(cells)} |", flush=True)
 
 
-def chart(medians, path):
-    from matplotlib.figure import Figure
+def table(arena, options):
+    header = ["Job", "Ours (ms)", *["Products (ms)"] * options.floor, *map(PEERS.get, options.peers)]
+    header += ["Inference"] * options.inference + ["Peak MiB, ours / theirs"] * options.memory
+    print_row(header)
+    print("|---" * len(header) + "|")
+    ratios, pair = defaultdict(list), [OURS, *options.peers[:1]]
 
-    figure = Figure(figsize=(8, 0.8 + 0.27 * len(medians)), layout="constrained")
-    axes = figure.subplots()
-    colors = ["tab:blue" if value >= 1 else "tab:red" for value in medians.values()]
-    axes.bar_label(axes.barh(list(medians), list(medians.values()), color=colors), fmt=" %.1f×")
-    for level in (1, 2):
-        axes.axvline(level, color="gray", linewidth=0.6, zorder=0)
-    axes.set(xlabel="PyTorch eager's time over ours")
-    axes.margins(x=0.15, y=0.01)
-    axes.invert_yaxis()
-    figure.savefig(path, dpi=110)
+    def compare(column, theirs, ours):
+        ratios[column].append(statistics.median(a / b for a, b in zip(theirs, ours)))
+        return {column: f"{ratios[column][-1]:.2f}×"}
+
+    for row in options.rows:
+        times = arena.times(row, [OURS, *options.peers])
+        cells = {"Job": str(row), "Ours (ms)": f"{statistics.median(times[OURS]) * 1e3:.3g}"}
+        for peer in times.keys() - {OURS}:
+            cells |= compare(PEERS[peer], times[peer], times[OURS])
+        if options.inference and inference(row):
+            forward = arena.times(inference(row), pair)
+            cells |= compare("Inference", forward[pair[1]], forward[OURS]) if len(forward) == 2 else {}
+        if options.memory:
+            peaks = [arena.call(name, harness.peak_memory, row, name) for name in pair if name in times]
+            cells[header[-1]] = " / ".join(f"{peak:.1f}" for peak in peaks)
+        if options.floor and isinstance(row, training.Step):
+            cells["Products (ms)"] = f"{arena.call('torch', training.floor, row) * 1e3:.2f}"
+        print_row([cells.get(column, "") for column in header])
+    for name, summary in [("**Geometric mean**", statistics.geometric_mean), ("Lowest", min)]:
+        print_row([name, *[f"{summary(ratios[c]):.2f}×" if c in ratios else "" for c in header[1:]]])
 
 
 def main():
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument(
-        "suite",
-        nargs="?",
-        default="training",
-        choices=["training", "variety", "inference", "ops", "derivatives", "storage"],
-    )
-    parser.add_argument(
-        "--seed", type=int, help="draw 18 models from this seed, instead of the standard five"
-    )
-    parser.add_argument(
-        "--peers", nargs="+", choices=PEERS, default=["torch"], help="the first is the yardstick"
-    )
-    parser.add_argument("--only", default="", help="a regular expression for the rows to run")
-    parser.add_argument("--rounds", type=int, default=9)
-    parser.add_argument("--memory", action="store_true", help="also measure peak memory (Linux)")
-    parser.add_argument("--chart", help="where to save a bar chart")
-    options = parser.parse_args()
-
-    arena, medians, floors = (
-        harness.Arena([OURS, *options.peers], options.rounds),
-        {},
-        options.suite == "training",
-    )
-    header = ["Job", "Ours (ms)", *["Products alone (ms)"] * floors, *options.peers]
-    header += [f"MiB, ours / {options.peers[0]}"] * options.memory
-    print(f"| {' | '.join(header)} |\n{'|---' * len(header)}|")
-    for row in rows_of(options.suite, options.seed):
-        if not re.search(options.only, str(row)):
-            continue
-        times = arena.times(row)
-        cells = [str(row), f"{statistics.median(times[OURS]) * 1e3:.3g}"]
-        if floors:
-            cells.append(f"{row.flops() / peak_flops(row.dtype) * 1e3:.2f}")
-        for peer in options.peers:
-            if peer not in times:
-                cells.append("")
-                continue
-            low, median, high = harness.ratio(times[peer], times[OURS])
-            cells.append(f"{median:.2f}×")
-            if peer == options.peers[0]:
-                medians[str(row)] = median
-                cells[-1] += f" ({low:.2f}–{high:.2f})"
-        if options.memory:
-            cells.append(
-                " / ".join(f"{harness.peak_memory(row, name):.0f}" for name in (OURS, options.peers[0]))
-            )
-        print(f"| {' | '.join(cells)} |", flush=True)
-    arena.close()
-    print(f"\nGeometric mean over {options.peers[0]}: {statistics.geometric_mean(medians.values()):.2f}×")
-    if options.chart:
-        chart(medians, options.chart)
+    options = arguments()
+    if options.list:
+        print(*options.rows, sep="\n")
+        return
+    os.environ.update(AVX2 if options.avx2 else {})  # for the processes that do the work
+    with harness.Arena(options.rounds, hidden=["numba"] * options.without_numba) as arena:
+        if options.profile:
+            for row in options.rows:
+                print(arena.call(OURS, harness.profile, row))
+        else:
+            table(arena, options)
 
 
 if __name__ == "__main__":

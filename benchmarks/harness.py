@@ -3,18 +3,25 @@
 Whole runs in turn are too noisy to compare, and in one process the libraries' spinning threads collide.
 """
 
+import cProfile
+import ctypes
+import gc
 import multiprocessing
-import statistics
+import pstats
+import sys
 import time
 from concurrent.futures import ProcessPoolExecutor
+from contextlib import ExitStack
 from pathlib import Path
 
-BURST, PAUSE = 0.08, 0.06  # seconds; the pause lets the last library's threads go to sleep
+OURS = "autograd_lite"
+BURST, PAUSE = 0.08, 0.04  # seconds; the pause lets the last library's threads go to sleep
 _job = None
 
 
-def new_process():
-    return ProcessPoolExecutor(1, multiprocessing.get_context("spawn"))
+def hide(packages):
+    """Make importing these fail, as if they were not installed."""
+    sys.modules.update(dict.fromkeys(packages))
 
 
 def prepare(row, library):
@@ -23,45 +30,65 @@ def prepare(row, library):
     _job = row.build(library)
     if _job is not None:
         _job()
-        burst()
+        _job()
     return _job is not None
+
+
+def repeat(seconds):
+    """Run the job for so long, and give the number of calls."""
+    start, calls = time.perf_counter(), 0
+    while not calls or time.perf_counter() - start < seconds:
+        _job()
+        calls += 1
+    return calls
 
 
 def burst():
     """The mean time of a call, once the threads are awake."""
+    repeat(BURST / 4)
     start = time.perf_counter()
-    _job()
-    while time.perf_counter() - start < BURST / 4:
-        _job()
-    start, calls = time.perf_counter(), 0
-    while calls < 2 or time.perf_counter() - start < BURST:
-        _job()
-        calls += 1
+    calls = repeat(BURST)
     return (time.perf_counter() - start) / calls
 
 
-class Arena:
-    def __init__(self, libraries, rounds):
-        self.processes, self.rounds = {library: new_process() for library in libraries}, rounds
+class Arena(ExitStack):
+    def __init__(self, rounds, hidden):
+        super().__init__()
+        self.rounds, self.hidden, self.processes = rounds, hidden, {}
 
-    def close(self):
-        for process in self.processes.values():
-            process.shutdown()
+    def start(self, library, function, *args):
+        if library not in self.processes:
+            process = ProcessPoolExecutor(1, multiprocessing.get_context("spawn"), hide, [self.hidden])
+            self.processes[library] = self.enter_context(process)
+        return self.processes[library].submit(function, *args)
 
-    def times(self, row):
+    def call(self, library, function, *args):
+        return self.start(library, function, *args).result()
+
+    def times(self, row, libraries):
         """For each library that can do the job, its seconds in each round."""
-        able = {name: p for name, p in self.processes.items() if p.submit(prepare, row, name).result()}
-        times = {name: [] for name in able}
+        able = {library: self.start(library, prepare, row, library) for library in libraries}
+        times = {library: [] for library in libraries if able[library].result()}
         for _ in range(self.rounds):
-            for name, process in able.items():
+            for library in times:
                 time.sleep(PAUSE)
-                times[name].append(process.submit(burst).result())
+                times[library].append(self.call(library, burst))
         return times
 
 
-def ratio(theirs, ours):
-    """The quartiles of their time over ours, round by round."""
-    return statistics.quantiles([a / b for a, b in zip(theirs, ours)], method="inclusive")
+def profile(row, lines=22):
+    """The functions that take most of our time, not counting what they call."""
+    prepare(row, OURS)
+    plain = min(burst() for _ in range(3))
+    with cProfile.Profile() as profiler:
+        calls = repeat(0.4)
+    entries = sorted(pstats.Stats(profiler).stats.items(), key=lambda entry: -entry[1][2])
+    profiled = sum(entry[2] for _, entry in entries) / calls
+    report = [f"{row}: {plain * 1e3:.3f} ms, or {profiled * 1e3:.3f} under the profiler", "      ms   calls"]
+    for (path, _, name), (_, count, seconds, *_) in entries[:lines]:
+        place = "/".join(Path(path).parts[-2:])
+        report.append(f"{seconds / calls * 1e3:8.3f} {count / calls:7.0f}  {name}  {place}")
+    return "\n".join(report) + "\n"
 
 
 def memory_status(field):
@@ -69,16 +96,15 @@ def memory_status(field):
     return int(lines[field].split()[0]) / 1024
 
 
-def growth(row, library):
-    job = row.build(library)
+def peak_memory(row, library):
+    """The MiB that four steps add to a process which has built the model and loaded the library's code."""
+    global _job
+    prepare(row, library)
+    _job = row.build(library)
+    gc.collect()
+    ctypes.CDLL(None).malloc_trim(0)  # memory that the allocator kept would hide the growth
     before = memory_status("VmRSS")
     Path("/proc/self/clear_refs").write_text("5")  # resets the peak
     for _ in range(4):
-        job()
+        _job()
     return memory_status("VmHWM") - before
-
-
-def peak_memory(row, library):
-    """MiB above a fresh process that has imported the library and built the model. Linux only."""
-    with new_process() as process:
-        return process.submit(growth, row, library).result()

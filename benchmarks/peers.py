@@ -38,7 +38,8 @@ def training_step(library, row):
         "Tanh": lambda x, layer: xp.tanh(x),
         "Flatten": lambda x, layer: x.reshape(len(y), -1),
     }
-    if row.inference or any(type(layer).__name__ not in layers for layer in model):
+    plain = isinstance(model, nn.Sequential) and all(type(layer).__name__ in layers for layer in model)
+    if row.inference or row.target != "class" or not plain:
         return None
 
     def loss(params, x, targets):
@@ -62,7 +63,7 @@ def training_step(library, row):
     )
 
     def update(w, m, v, g):
-        if row.optimizer == "SGD":
+        if row.optimizer == "SGD with momentum":
             return w - 1e-4 * (m := 0.9 * m + g), m, v
         m, v = 0.9 * m + 0.1 * g, 0.999 * v + 0.001 * g * g
         return w - 1e-4 * m / (v**0.5 + 1e-8), m, v

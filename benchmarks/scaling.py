@@ -11,7 +11,7 @@ import numpy as np
 
 import autograd_lite as ag
 
-from . import training
+from . import models, training
 
 
 def reading(n):
@@ -40,7 +40,7 @@ def step(row, **changes):
 
 
 def lstm(length):
-    return step(training.Step("", "recurrent", {"kind": "LSTM", "features": 32, "hidden": 96}, (length, 32)))
+    return step(training.series("LSTM", models.recurrent, 32, 96, length, {"kind": "LSTM"}))
 
 
 JOBS = {
