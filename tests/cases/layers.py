@@ -7,8 +7,6 @@ import autograd_lite as ag
 from autograd_lite import nn
 from autograd_lite.engine import as_tensor
 from autograd_lite.nn import functional as F
-from autograd_lite.nn.functional.geometry import sliding
-from autograd_lite.nn.kernels import pooling
 from autograd_lite.transforms.trees import leaves, rebuild
 
 from ..layer_specs import SPECS
@@ -71,18 +69,3 @@ def _(draw):
 def _(draw):
     random = np.random.default_rng(draw(st.integers(0, 99)))
     return as_example(F.batch_norm, (random.normal(size=(2, 3, 2)), *random.uniform(0.5, 2, (4, 3))))
-
-
-@case("nn.max_pool's chosen taps")  # its rule runs only in a third derivative
-def _(draw):
-    random, padding = np.random.default_rng(draw(st.integers(0, 99))), (draw(st.integers(0, 1)),) * 2
-    x, window = (
-        random.normal(size=(2, 2, 5, 5)),
-        sliding("", (2, 2, 5, 5), (3, 3), (2, 2), (1, 1), padding, padding),
-    )
-    chosen = pooling.largest(x, window, choose=True)[1]
-    return Example(
-        lambda x: pooling.pick(x, window=window, chosen=chosen),
-        (x,),
-        lambda x: F.max_pool2d(x, 3, 2, padding),
-    )

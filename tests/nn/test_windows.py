@@ -1,33 +1,14 @@
-"""Convolution and pooling against plain loops, on every way of cutting the work up."""
+"""Convolution and pooling against plain loops."""
+
+import math
+import pickle
+from functools import partial
 
 import numpy as np
 import pytest
 
 import autograd_lite as ag
 from autograd_lite.nn import functional as F
-from autograd_lite.nn.kernels import cuts, patches, spreading
-from autograd_lite.speed import blocks, threads
-
-
-def forget_plans():
-    for item in (vars(cuts) | vars(patches)).values():
-        getattr(item, "cache_clear", lambda: None)()
-
-
-@pytest.fixture(params=[False, True], ids=["packing", "small kernels"])
-def finely_cut(request, monkeypatch):
-    """Shrink the limits, so that small arrays take the paths of large ones on either kind of BLAS."""
-    for module in (cuts, spreading):
-        monkeypatch.setattr(module, "has_small_kernels", lambda: request.param)
-    for module in (patches, spreading):
-        monkeypatch.setattr(module, "BLOCK", 3000)
-    monkeypatch.setattr(cuts, "SMALL_PRODUCT", 60_000)
-    monkeypatch.setattr(cuts, "SMALL_RESULT", 400)
-    monkeypatch.setattr(blocks, "BLOCK", 3000)
-    monkeypatch.setattr(threads, "SHARE", 40)
-    forget_plans()
-    yield
-    forget_plans()
 
 
 def tap_slices(kernel, stride, dilation, out):
@@ -51,62 +32,113 @@ def convolution_by_loops(x, weight, g, stride, padding, dilation, groups):
     return out, of_x[..., *[slice(p, p + n) for p, n in zip(padding, x.shape[2:])]], of_weight
 
 
-@pytest.mark.parametrize("seed", range(8))
-def test_convolution(finely_cut, seed):
-    random = np.random.default_rng(seed)
-    for _ in range(25):
-        axes, groups = random.choice([1, 2, 2]), int(random.choice([1, 1, 1, 2, 5]))
-        kernel, stride, dilation, padding = (
-            tuple(random.choice(options, axes).tolist())
-            for options in ([1, 2, 3, 3, 3, 5], [1, 1, 2, 2, 3], [1, 1, 1, 2], [0, 1, 1, 3])
-        )
-        size = [d * (k - 1) + random.integers(1, 14) for k, d in zip(kernel, dilation)]
-        batch = random.choice([0, 1, 3, 16, 25, 64, 100, 128, 263])
-        inputs, outputs = random.choice([1, 3, 8, 12]), random.choice([1, 4, 7, 16, 24])
+def choices(random, axes, *options):
+    return [tuple(random.choice(some, axes).tolist()) for some in options]
+
+
+@pytest.mark.parametrize("axes", [1, 2, 3])
+def test_convolution_and_its_transpose(axes):
+    random = np.random.default_rng(axes)
+    conv, transpose = (getattr(F, f"{name}{axes}d") for name in ("conv", "conv_transpose"))
+    for _ in range(20):
+        kernel, stride, dilation, padding = choices(random, axes, [1, 2, 3], [1, 2, 3], [1, 1, 2], [0, 1, 3])
+        size = [d * (k - 1) + random.integers(1, 5) for k, d in zip(kernel, dilation)]
+        batch, groups, inputs, outputs = random.choice([0, 1, 3]), *random.integers(1, 4, 3)
         x = random.normal(size=(batch, groups * inputs, *size))
-        weight = random.normal(size=(groups * outputs, inputs, *kernel))
-        bias = random.normal(size=len(weight)) if random.random() < 0.5 else None
-        conv, how = (F.conv1d, F.conv2d)[axes - 1], (stride, padding, dilation, groups)
-        out, pullback = ag.vjp(lambda x, weight: conv(x, weight, bias, *how), x, weight)  # noqa: B023
+        weight, bias = (
+            random.normal(size=(groups * outputs, inputs, *kernel)),
+            random.normal(size=groups * outputs),
+        )
+        how = {"stride": stride, "padding": padding, "dilation": dilation, "groups": groups}
+        out, pullback = ag.vjp(lambda *args, how=how: conv(*args, **how), x, weight, bias)
         g = random.normal(size=out.shape)
-        out = out if bias is None else out - bias.reshape(-1, *[1] * axes)
-        for found, expected in zip(
-            (out, *pullback(g)), convolution_by_loops(x, weight, g, *how), strict=True
-        ):
-            np.testing.assert_allclose(found, expected, rtol=1e-10, atol=1e-10)
+        unbiased, of_x, of_weight = convolution_by_loops(x, weight, g, **how)
+        extra = [
+            (n + 2 * p - d * (k - 1) - 1) % s
+            for n, p, d, k, s in zip(size, padding, dilation, kernel, stride)
+        ]
+        found = (
+            out - bias.reshape(-1, *[1] * axes),
+            *pullback(g),
+            transpose(g, weight, output_padding=extra, **how),
+        )
+        for a, b in zip(found, (unbiased, of_x, of_weight, g.sum((0, *range(2, g.ndim))), of_x), strict=True):
+            np.testing.assert_allclose(a, b, atol=1e-12)
 
 
-@pytest.mark.parametrize("stride", [1, 2])
-def test_a_nan_reaches_only_the_windows_over_it(finely_cut, stride):
-    x, weight = np.ones((64, 8, 9, 9)), np.ones((16, 8, 3, 3))
-    x[5, 2, 4, 4] = np.nan
-    out = F.conv2d(x, weight, np.ones(16), stride, 1).numpy()
-    expected = convolution_by_loops(x, weight, np.ones_like(out), (stride,) * 2, (1, 1), (1, 1), 1)[0] + 1
-    np.testing.assert_array_equal(out, expected)
+def pool_by_loops(x, g, spans):
+    """The maxima, their pixels and their gradient; the means and theirs. `spans` has slices for each axis."""
+    maxima, chosen, means = np.zeros((3, *g.shape))
+    of_maxima, of_means = np.zeros((2, *x.shape))
+    pixels = np.arange(x[0, 0].size).reshape(x.shape[2:])
+    for n, c, *at in np.ndindex(g.shape):
+        under, at = tuple(axis[i] for axis, i in zip(spans, at)), (n, c, *at)
+        seen = x[n, c][under]
+        maxima[at], chosen[at], means[at] = seen.max(), pixels[under].flat[seen.argmax()], seen.mean()
+        of_maxima[n, c].flat[int(chosen[at])] += g[at]
+        of_means[n, c][under] += g[at] / seen.size
+    return (maxima, chosen, of_maxima), (means, of_means)
+
+
+def with_ties(random, shape):
+    return random.choice([-np.inf, 1, 2, np.nan], shape, p=[0.6, 0.2, 0.18, 0.02])
+
+
+def check_pools(x, spans, maximum, mean):
+    g = np.random.default_rng(0).normal(size=(*x.shape[:2], *map(len, spans)))
+    of_maximum, of_mean = pool_by_loops(x, g, spans)
+    out, pullback = ag.vjp(maximum, x)
+    for a, b in zip((out, maximum(x, return_indices=True)[1], *pullback(g)), of_maximum, strict=True):
+        np.testing.assert_allclose(a, b, atol=1e-12)
+    if mean:
+        out, pullback = ag.vjp(mean, x)
+        for a, b in zip((out, *pullback(g)), of_mean, strict=True):
+            np.testing.assert_allclose(a, b, atol=1e-12)
+
+
+@pytest.mark.parametrize("axes", [1, 2, 3])
+def test_pools(axes):
+    random = np.random.default_rng(axes)
+    for _ in range(12):
+        kernel, stride, padding = choices(random, axes, [2, 3], [1, 2, 3], [0, 1])
+        dilation, ceil = int(random.choice([1, 1, 2])), bool(random.integers(2))
+        x = with_ties(random, (2, 2, *random.integers(5, 8, axes)))
+        how = {"kernel_size": kernel, "stride": stride, "padding": padding, "ceil_mode": ceil}
+        maximum = partial(getattr(F, f"max_pool{axes}d"), dilation=dilation, **how)
+        mean = partial(getattr(F, f"avg_pool{axes}d"), count_include_pad=False, **how)
+        spans = [
+            [
+                slice(i if i >= 0 else i % dilation, i + (k - 1) * dilation + 1, dilation)
+                for i in np.arange(n) * s - p
+            ]
+            for k, s, p, n in zip(kernel, stride, padding, maximum(x).shape[2:])
+        ]
+        check_pools(x, spans, maximum, dilation == 1 and mean)
 
 
 @pytest.mark.parametrize(
-    ("shape", "kernel", "stride", "padding"),
-    [
-        ((7, 9, 12, 12), 2, 2, 0),
-        ((7, 9, 13, 11), 2, 2, 0),
-        ((40, 9, 6, 8), 2, 2, 0),
-        ((40, 9, 7, 9), 2, 2, 0),
-        ((7, 9, 13, 12), 3, 2, 1),
-        ((1, 3, 9, 300), 3, 1, 0),  # its taps lie more than 255 pixels apart
-        ((0, 3, 4, 4), 2, 2, 0),
-    ],
+    ("size", "out"), [((7,), (3,)), ((2,), (5,)), ((6, 4), (3, 2)), ((5, 6), (1, 1)), ((5, 4, 3), (2, 4, 2))]
 )
-def test_max_pool_gives_each_gradient_to_the_first_maximum(finely_cut, shape, kernel, stride, padding):
-    random = np.random.default_rng(0)
-    x = random.choice([0, 1, 2, np.nan], shape, p=[0.4, 0.3, 0.29, 0.01])
-    out, pullback = ag.vjp(lambda x: F.max_pool2d(x, kernel, stride, padding), x)
-    g = random.normal(size=out.shape)
-    padded = np.pad(x, [(0, 0)] * 2 + [(padding, padding)] * 2, constant_values=-np.inf)
-    places = [under for _, under in tap_slices([kernel] * 2, [stride] * 2, [1, 1], out.shape[2:])]
-    taps, expected = np.stack([padded[..., *under] for under in places]), np.zeros_like(padded)
-    for tap, under in enumerate(places):
-        expected[..., *under] += g * (taps.argmax(axis=0) == tap)
-    np.testing.assert_array_equal(out, taps.max(axis=0))
-    inside = [slice(padding, padding + n) for n in shape[2:]]
-    np.testing.assert_allclose(pullback(g)[0], expected[..., *inside], atol=1e-12)
+def test_adaptive_pools(size, out):
+    spans = [[slice(i * n // m, math.ceil((i + 1) * n / m)) for i in range(m)] for n, m in zip(size, out)]
+    pools = (
+        partial(getattr(F, f"adaptive_{kind}_pool{len(out)}d"), output_size=out) for kind in ("max", "avg")
+    )
+    check_pools(with_ties(np.random.default_rng(0), (2, 3, *size)), spans, *pools)
+
+
+def test_what_an_average_is_divided_by():
+    x = np.ones((1, 4))
+    np.testing.assert_allclose(F.avg_pool1d(x, 3, 2, 1, ceil_mode=True), [[2 / 3, 1, 1 / 2]])
+    np.testing.assert_allclose(F.avg_pool1d(x, 3, 2, 1, divisor_override=4), [[1 / 2, 3 / 4]])
+    assert F.adaptive_avg_pool1d(np.ones((1, 70_000), np.float16), 1).item() == 1
+
+
+def test_a_window_that_sees_only_padding_is_refused():
+    with pytest.raises(ValueError, match="only padding"):
+        F.max_pool1d(np.ones((1, 2)), 2, padding=1, dilation=3)
+
+
+def test_each_dimension_has_a_function_of_its_own_name():
+    for function in (F.conv3d, F.conv_transpose1d, F.max_pool2d, F.adaptive_avg_pool3d):
+        assert pickle.loads(pickle.dumps(function)) is function

@@ -1,12 +1,40 @@
-"""Convolutions."""
+"""Convolutions in one to three dimensions."""
 
+import math
+import operator
+from collections.abc import Callable
 from typing import Any
 
-from ...engine import Tensor
+import numpy as np
+
+from ...engine import Array, Tensor
+from ...kernels.windows import Sizes, Window
 from ..inputs import InputError, alike, check_choice, check_shape, sizes
-from ..kernels import convolution as kernels
-from ..kernels.windows import Sizes, Window
-from .geometry import images, sliding, with_batch
+from .geometry import batched, batched_like, fold, named, sliding, unfold
+
+
+def filters(weight: Array, groups: int) -> Array:
+    """One matrix for each group."""
+    return weight.reshape(groups, len(weight) // groups, -1)
+
+
+def with_bias(out: Array, bias: Array) -> Array:
+    """From (channels, *space, batch) to a layer's result."""
+    return np.moveaxis(out if bias is None else out + bias.reshape(-1, *[1] * (out.ndim - 1)), -1, 0)
+
+
+def conv(x: Array, weight: Array, bias: Array, window: Window, groups: int) -> Array:
+    """The filters times the patches."""
+    patches = unfold(np.moveaxis(x, 0, -1), window=window)
+    columns = patches.reshape(groups, math.prod(weight.shape[1:]), math.prod(window.out) * len(x))
+    return with_bias((filters(weight, groups) @ columns).reshape(len(weight), *window.out, len(x)), bias)
+
+
+def conv_transpose(x: Array, weight: Array, bias: Array, window: Window, groups: int) -> Array:
+    """The adjoint of `conv`: each entry scales the filters, and their copies are added where they overlap."""
+    columns = np.moveaxis(x, 0, -1).reshape(groups, len(weight) // groups, math.prod(window.out) * len(x))
+    shape = (groups * weight.shape[1], *window.kernel, *window.out, len(x))
+    return with_bias(fold((filters(weight, groups).mT @ columns).reshape(shape), window=window), bias)
 
 
 def margins(padding: Any, kernel: Sizes, stride: Sizes, dilation: Sizes) -> tuple[Sizes, Sizes]:
@@ -21,89 +49,70 @@ def margins(padding: Any, kernel: Sizes, stride: Sizes, dilation: Sizes) -> tupl
     return tuple(total // 2 for total in totals), tuple(total - total // 2 for total in totals)
 
 
-def operands(name: str, axes: int, input: Any, weight: Any, bias: Any, groups: int) -> list[Any]:
-    if isinstance(weight, Tensor) and weight.dtype.kind == "f":
-        input = images(input, weight.dtype)
-    weight, x, bias = alike(weight, input, bias)
-    if weight.ndim != axes + 2 or not weight.size or groups < 1 or len(weight) % groups:
+def check_operands(name: str, x: Tensor, weight: Tensor, bias: Any, groups: int, transposed: bool) -> None:
+    shape = weight.shape
+    if len(shape) != x.ndim or 0 in shape or groups < 1 or shape[0] % groups:
         raise InputError(
-            f"{name} needs a weight with {axes + 2} axes whose first is a multiple of groups={groups}, "
-            f"not shape {weight.shape}"
+            f"{name} needs a weight with {x.ndim} axes whose first is a multiple of groups={groups}, "
+            f"not shape {shape}"
         )
-    return [x, weight, bias]
-
-
-def check_channels(name: str, x: Tensor, weight: Tensor, needed: int) -> None:
-    given = x.shape[1 - weight.ndim] if x.ndim >= weight.ndim - 1 else needed
-    if given != needed and x.ndim <= weight.ndim:
+    inputs, outputs = (shape[0], shape[1] * groups) if transposed else (shape[1] * groups, shape[0])
+    if x.shape[1] != inputs:
         raise InputError(
-            f"{name} with a weight of shape {weight.shape} needs {needed} input channels, but the input of "
-            f"shape {x.shape} has {given}: channels come after the batch axis and before the spatial ones"
+            f"{name} with a weight of shape {shape} needs {inputs} input channels, but the input of shape "
+            f"{x.shape} has {x.shape[1]}: channels come after the batch axis and before the spatial ones"
         )
-
-
-def convolve(
-    axes: int, input: Any, weight: Any, bias: Any, stride: Any, padding: Any, dilation: Any, groups: int
-) -> Tensor:
-    name = f"conv{axes}d"
-    x, weight, bias = operands(name, axes, input, weight, bias, groups)
-    outputs, inputs, *kernel = weight.shape
-    check_channels(name, x, weight, inputs * groups)
     check_shape(f"the bias of {name}", bias, (outputs,))
-    shape = (tuple(kernel), sizes(stride, axes, "stride"), sizes(dilation, axes, "dilation"))
-
-    def run(x: Tensor) -> Any:
-        window = sliding(name, x.shape, *shape, *margins(padding, *shape))
-        return kernels.conv(x, weight, bias, window=window, groups=groups)
-
-    return with_batch(name, x, axes, run)
 
 
-def conv1d(
-    input: Any,
-    weight: Any,
-    bias: Any = None,
-    stride: Any = 1,
-    padding: Any = 0,
-    dilation: Any = 1,
-    groups: int = 1,
-) -> Tensor:
-    return convolve(1, input, weight, bias, stride, padding, dilation, groups)
+def convolution(axes: int) -> Callable[..., Tensor]:
+    name = f"conv{axes}d"
+
+    def function(
+        input: Any,
+        weight: Any,
+        bias: Any = None,
+        stride: Any = 1,
+        padding: Any = 0,
+        dilation: Any = 1,
+        groups: int = 1,
+    ) -> Tensor:
+        """The weight has shape (out_channels, in_channels / groups, *kernel_size)."""
+        weight, input, bias = alike(weight, input, bias)
+        x = batched(name, input, axes)
+        check_operands(name, x, weight, bias, groups, transposed=False)
+        steps = (weight.shape[2:], sizes(stride, axes, "stride"), sizes(dilation, axes, "dilation"))
+        window = sliding(name, x.shape, *steps, *margins(padding, *steps))
+        return batched_like(input, conv(x, weight, bias, window=window, groups=operator.index(groups)))
+
+    return named(name, function)
 
 
-def conv2d(
-    input: Any,
-    weight: Any,
-    bias: Any = None,
-    stride: Any = 1,
-    padding: Any = 0,
-    dilation: Any = 1,
-    groups: int = 1,
-) -> Tensor:
-    return convolve(2, input, weight, bias, stride, padding, dilation, groups)
+def transposed_convolution(axes: int) -> Callable[..., Tensor]:
+    name = f"conv_transpose{axes}d"
 
-
-def conv_transpose2d(
-    input: Any,
-    weight: Any,
-    bias: Any = None,
-    stride: Any = 1,
-    padding: Any = 0,
-    output_padding: Any = 0,
-    groups: int = 1,
-    dilation: Any = 1,
-) -> Tensor:
-    """The adjoint of `conv2d`. The weight has shape (in_channels, out_channels / groups, height, width)."""
-    name = "conv_transpose2d"
-    x, weight, bias = operands(name, 2, input, weight, bias, groups)
-    check_channels(name, x, weight, len(weight))
-    check_shape(f"the bias of {name}", bias, (weight.shape[1] * groups,))
-    kernel, stride, dilation = weight.shape[2:], sizes(stride, 2, "stride"), sizes(dilation, 2, "dilation")
-    padding, extra = sizes(padding, 2, "padding", 0), sizes(output_padding, 2, "output_padding", 0)
-    if any(more >= max(s, d) for more, s, d in zip(extra, stride, dilation)):
-        raise InputError(f"output_padding {extra} must be less than the stride {stride} or the dilation")
-
-    def run(x: Tensor) -> Any:
+    def function(
+        input: Any,
+        weight: Any,
+        bias: Any = None,
+        stride: Any = 1,
+        padding: Any = 0,
+        output_padding: Any = 0,
+        groups: int = 1,
+        dilation: Any = 1,
+    ) -> Tensor:
+        """The weight has shape (in_channels, out_channels / groups, *kernel_size)."""
+        weight, input, bias = alike(weight, input, bias)
+        x = batched(name, input, axes)
+        check_operands(name, x, weight, bias, groups, transposed=True)
+        kernel, stride, dilation = (
+            weight.shape[2:],
+            sizes(stride, axes, "stride"),
+            sizes(dilation, axes, "dilation"),
+        )
+        padding, extra = sizes(padding, axes, "padding", 0), sizes(output_padding, axes, "output_padding", 0)
+        if any(more >= max(s, d) for more, s, d in zip(extra, stride, dilation)):
+            raise InputError(f"output_padding {extra} must be less than the stride {stride} or the dilation")
         size = tuple(
             (length - 1) * s - 2 * p + d * (k - 1) + more + 1
             for length, k, s, d, p, more in zip(x.shape[2:], kernel, stride, dilation, padding, extra)
@@ -111,7 +120,12 @@ def conv_transpose2d(
         if min(size + x.shape[2:]) < 1:
             raise InputError(f"{name} of an input of shape {x.shape} would have size {size}: pad it less")
         window = Window(kernel, stride, dilation, padding, size, x.shape[2:])
-        out = kernels.conv_transpose(x, weight, window=window, groups=groups)
-        return out if bias is None else out + bias.reshape(-1, 1, 1)
+        return batched_like(
+            input, conv_transpose(x, weight, bias, window=window, groups=operator.index(groups))
+        )
 
-    return with_batch(name, x, 2, run)
+    return named(name, function)
+
+
+conv1d, conv2d, conv3d = map(convolution, (1, 2, 3))
+conv_transpose1d, conv_transpose2d, conv_transpose3d = map(transposed_convolution, (1, 2, 3))

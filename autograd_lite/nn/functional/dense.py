@@ -3,23 +3,40 @@
 import math
 from typing import Any
 
-from ...engine import Tensor, as_tensor
+from ...engine import Array, Op, Tensor, as_tensor
+from ...ops.products import rows
 from ..inputs import InputError, alike
-from ..kernels import dense
+
+
+def affine_map(x: Array, weight: Array, bias: Array) -> Array:
+    out = rows(x) @ weight.T
+    if bias is not None:
+        out += bias
+    return out.reshape(*x.shape[:-1], len(weight))
+
+
+affine = Op(
+    "linear",
+    affine_map,
+    lambda g, out, x, weight, bias: (rows(g) @ weight).reshape(x.shape),
+    lambda g, out, x, weight, bias: rows(g).T @ rows(x),
+    lambda g, out, x, weight, bias: g,
+    unread="out",
+)
 
 
 def linear(input: Any, weight: Any, bias: Any = None) -> Tensor:
     """`input @ weight.T + bias`."""
     weight, x, bias = alike(weight, input, bias)
-    shape = weight._value.shape
-    if len(shape) != 2 or x._value.shape[-1:] != shape[1:]:
+    shape = weight.shape
+    if len(shape) != 2 or x.shape[-1:] != shape[1:]:
         raise InputError(
             f"linear got an input of shape {x.shape} for a weight of shape {shape}: "
             "the last axis of the input must have in_features entries, the weight's second axis"
         )
-    if bias is not None and bias._value.shape != shape[:1]:
+    if bias is not None and bias.shape != shape[:1]:
         raise InputError(f"linear got a bias of shape {bias.shape} for a weight of shape {shape}")
-    result: Tensor = dense.linear(x, weight, bias)
+    result: Tensor = affine(x, weight, bias)
     return result
 
 

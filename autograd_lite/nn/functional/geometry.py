@@ -1,30 +1,41 @@
-"""Checking the input and the settings of a convolution or a pool, and working out its window."""
+"""Sliding windows: checking them against an input, and the two ops that read and write through them.
 
-from collections.abc import Callable
+The ops take arrays of shape (..., *space, batch). With the batch innermost, NumPy copies long runs however
+few the channels are.
+"""
+
+from collections.abc import Callable, Iterator
 from functools import lru_cache
-from typing import Any
+from itertools import product
+from typing import Any, TypeVar
 
 import numpy as np
 
-from ...engine import Tensor, wrap
-from ...engine.operands import real_array
+from ...engine import Array, Op, Tensor
+from ...kernels.windows import Sizes, Window
 from ..inputs import InputError
-from ..kernels.windows import Sizes, Window, shown, stored
+
+Function = TypeVar("Function", bound=Callable[..., Any])
 
 
-def images(input: Any, dtype: Any) -> Any:
-    """A plain batch as a tensor. It must be copied anyway, so it is copied into the order kernels like."""
-    if type(input) is not np.ndarray or input.ndim < 3:
-        return input
-    return wrap(shown(stored(real_array(input), dtype)))
+def named(name: str, function: Function) -> Function:
+    """One dimension's copy of a function, under the name that `help`, errors and pickle should use."""
+    function.__name__ = function.__qualname__ = name
+    return function
 
 
-def with_batch(name: str, x: Tensor, axes: int, run: Callable[[Tensor], Tensor]) -> Tensor:
-    """`run(x)`, where `x` may lack the batch axis."""
-    if x.ndim not in (axes + 1, axes + 2):
-        space = "length" if axes == 1 else "height, width"
+def batched(name: str, x: Tensor, axes: int) -> Tensor:
+    """`x`, with a batch axis if it has none."""
+    if x.ndim == axes + 2:
+        return x
+    if x.ndim != axes + 1:
+        space = ["length", "height, width", "depth, height, width"][axes - 1]
         raise InputError(f"{name} needs an input of shape ([batch,] channels, {space}), not {x.shape}")
-    return run(x) if x.ndim == axes + 2 else run(x[None]).squeeze(0)
+    return x[None]
+
+
+def batched_like(x: Tensor, out: Tensor) -> Tensor:
+    return out if out.ndim == x.ndim else out.squeeze(0)
 
 
 @lru_cache(maxsize=1024)
@@ -51,3 +62,44 @@ def sliding(
             f"padding {before}: use a smaller window, more padding or a larger input"
         )
     return Window(kernel, stride, dilation, before, size, tuple(out))
+
+
+def overlaps(window: Window) -> Iterator[tuple[Any, Any]]:
+    """For each tap: the index of its patch where that lies inside the input, and of the entries under it."""
+    axes = []
+    for kernel, stride, dilation, padding, size, out in zip(*window):
+        taps = []
+        for tap in range(kernel):
+            shift = tap * dilation - padding
+            first, stop = max(-(shift // stride), 0), min((size - 1 - shift) // stride + 1, out)
+            if first < stop:
+                under = slice(first * stride + shift, (stop - 1) * stride + shift + 1, stride)
+                taps.append((tap, slice(first, stop), under))
+        axes.append(taps)
+    for parts in product(*axes):
+        tap, inside, under = zip(*parts)
+        yield (..., *tap, *inside, slice(None)), (..., *under, slice(None))
+
+
+def patches_of(x: Array, window: Window) -> Array:
+    """(..., *size, batch) -> (..., *kernel, *out, batch): what lies under each tap, or 0 in the padding."""
+    x = np.ascontiguousarray(x)
+    patches = np.zeros((*x.shape[: -len(window.size) - 1], *window.kernel, *window.out, x.shape[-1]), x.dtype)
+    for patch, under in overlaps(window):
+        patches[patch] = x[under]
+    return patches
+
+
+def sum_of_patches(patches: Array, window: Window) -> Array:
+    """The adjoint of `patches_of`: each entry is the sum of the taps over it."""
+    x = np.zeros(
+        (*patches.shape[: -2 * len(window.size) - 1], *window.size, patches.shape[-1]), patches.dtype
+    )
+    for patch, under in overlaps(window):
+        x[under] += patches[patch]
+    return x
+
+
+LINEAR: dict[str, Any] = {"selects": True, "unread": "out args"}
+unfold: Op = Op("unfold", patches_of, lambda g, out, x, window: fold(g, window=window), **LINEAR)
+fold: Op = Op("fold", sum_of_patches, lambda g, out, x, window: unfold(g, window=window), **LINEAR)

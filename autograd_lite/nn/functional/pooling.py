@@ -1,15 +1,60 @@
-"""Pooling."""
+"""Pooling in one to three dimensions."""
 
-from functools import lru_cache, reduce
+import math
+from collections.abc import Callable
+from functools import lru_cache
 from typing import Any
 
 import numpy as np
 
-from ...engine import Array, Tensor, as_tensor
+from ...engine import Array, Tensor, as_tensor, value_of
+from ...kernels.windows import Bins, Sizes, Window, areas
 from ..inputs import InputError, floating, sizes
-from ..kernels import pooling as kernels
-from ..kernels.windows import Window
-from .geometry import sliding, with_batch
+from .geometry import batched, batched_like, named, sliding, unfold
+
+
+def first_maxima(x: Array, window: Window | Bins) -> Array:
+    """(..., pixels, batch) -> (..., windows, batch): the first pixel with a window's maximum, or a NaN."""
+    pixels = np.zeros((1, 1), np.intp)  # (taps, windows); a short window repeats its last pixel
+    for (starts, counts, step), size in zip(window.spans(), window.size):
+        along = starts + step * np.minimum(np.arange(counts.max())[:, None], counts - 1)
+        pixels = (pixels[:, None, :, None] * size + along[:, None]).reshape(len(pixels) * len(along), -1)
+    taps, last = x.take(pixels, axis=-2), x.shape[-2] - 1
+    hits = (taps == taps.max(axis=-3, keepdims=True)) | np.isnan(taps)
+    # Several times as quick as argmax, which is slow along an outer axis.
+    return last - (hits * (last - pixels[..., None]).astype(np.min_scalar_type(last))).max(axis=-3).astype(
+        np.intp
+    )
+
+
+def max_pool(x: Array, window: Window | Bins) -> tuple[Array, Array]:
+    """Each window's maximum, and the number of its pixel."""
+    batch, channels, pixels = *x.shape[:2], math.prod(window.size)
+    planes = np.moveaxis(x, 0, -1).reshape(channels, pixels, batch)
+    chosen = first_maxima(value_of(planes), window=window)
+    out = planes.reshape(-1)[
+        chosen * batch + (np.arange(channels)[:, None, None] * pixels * batch + np.arange(batch))
+    ]
+    shape = (channels, *window.out, batch)
+    return np.moveaxis(out.reshape(shape), -1, 0), np.moveaxis(chosen.reshape(shape), -1, 0)
+
+
+def sum_pool(x: Array, window: Window | Bins) -> Array:
+    """Each window's sum."""
+    if isinstance(window, Window):
+        taps = unfold(np.moveaxis(x, 0, -1), window=window)
+        return np.moveaxis(taps.sum(axis=tuple(range(1, x.ndim - 1))), -1, 0)
+    for axis, (starts, counts, _) in enumerate(window.spans(), 2):
+        bins = [x[*[slice(None)] * axis, start : start + count] for start, count in zip(starts, counts)]
+        x = np.stack([entries.sum(axis) for entries in bins], axis)
+    return x
+
+
+def avg_pool(x: Array, window: Window | Bins, count_include_pad: bool, divisor: int | None) -> Array:
+    """Each window's sum, over its area or a given divisor."""
+    wide = x.astype(np.float32) if x.dtype == np.float16 else x
+    out = sum_pool(wide, window) / np.asarray(divisor or areas(window, count_include_pad), wide.dtype)
+    return out if wide is x else out.astype(x.dtype)
 
 
 def pool_window(
@@ -17,113 +62,115 @@ def pool_window(
 ) -> Window:
     axes = x.ndim - 2
     kernel, padding = sizes(kernel_size, axes, "kernel_size"), sizes(padding, axes, "padding", least=0)
-    if any(pad > length // 2 for pad, length in zip(padding, kernel)):
-        raise InputError(f"the padding {padding} of {name} must be at most half its kernel_size {kernel}")
     stride = kernel if stride is None else sizes(stride, axes, "stride")
-    return sliding(
-        name, x.shape, kernel, stride, sizes(dilation, axes, "dilation"), padding, padding, bool(ceil_mode)
+    return covering(
+        name, x.shape, kernel, stride, sizes(dilation, axes, "dilation"), padding, bool(ceil_mode)
     )
 
 
-def max_pool(axes: int, input: Any, *settings: Any) -> Tensor:
+@lru_cache(maxsize=1024)
+def covering(
+    name: str, shape: Sizes, kernel: Sizes, stride: Sizes, dilation: Sizes, padding: Sizes, ceil: bool
+) -> Window:
+    """A pool's window, which must hold some of the input wherever it lies."""
+    if any(pad > length // 2 for pad, length in zip(padding, kernel)):
+        raise InputError(f"the padding {padding} of {name} must be at most half its kernel_size {kernel}")
+    window = sliding(name, shape, kernel, stride, dilation, padding, padding, ceil)
+    if any(counts.min() < 1 for _, counts, _ in window.spans()):
+        raise InputError(
+            f"with dilation {dilation}, a window of {name} steps over the whole input of shape {shape} and "
+            "sees only padding: use less dilation or less padding"
+        )
+    return window
+
+
+def adaptive_window(name: str, x: Tensor, output_size: Any) -> Window | Bins:
+    size, axes = x.shape[2:], x.ndim - 2
+    counts = output_size if isinstance(output_size, (tuple, list)) else [output_size] * axes
+    out = sizes(
+        [size[i % axes] if count is None else count for i, count in enumerate(counts)], axes, "output_size"
+    )
+    if 0 in size:
+        raise InputError(f"{name} has nothing to pool in an input of shape {x.shape}")
+    if max(out) == 1 or any(length % count for length, count in zip(size, out)):
+        return Bins(size, out)
+    kernel = tuple(length // count for length, count in zip(size, out))
+    return Window(kernel, kernel, (1,) * axes, (0,) * axes, size, out)
+
+
+def maxima(input: Tensor, x: Tensor, window: Window | Bins, return_indices: bool) -> Any:
+    out, chosen = max_pool(x, window=window)
+    out = batched_like(input, out)
+    return (out, batched_like(input, as_tensor(chosen, np.int64))) if return_indices else out
+
+
+def max_pooling(axes: int) -> Callable[..., Any]:
     name = f"max_pool{axes}d"
 
-    def run(x: Tensor) -> Any:
-        return kernels.max_pool(x, pool_window(name, x, *settings))
+    def function(
+        input: Any,
+        kernel_size: Any,
+        stride: Any = None,
+        padding: Any = 0,
+        dilation: Any = 1,
+        ceil_mode: bool = False,
+        return_indices: bool = False,
+    ) -> Any:
+        """The largest entry of each window. At a tie, the first one gets the gradient."""
+        x = batched(name, input := floating(input), axes)
+        window = pool_window(name, x, kernel_size, stride, padding, dilation, ceil_mode)
+        return maxima(input, x, window, return_indices)
 
-    return with_batch(name, floating(input), axes, run)
-
-
-def max_pool1d(
-    input: Any,
-    kernel_size: Any,
-    stride: Any = None,
-    padding: Any = 0,
-    dilation: Any = 1,
-    ceil_mode: bool = False,
-) -> Tensor:
-    return max_pool(1, input, kernel_size, stride, padding, dilation, ceil_mode)
-
-
-def max_pool2d(
-    input: Any,
-    kernel_size: Any,
-    stride: Any = None,
-    padding: Any = 0,
-    dilation: Any = 1,
-    ceil_mode: bool = False,
-) -> Tensor:
-    """The largest entry of each window. At a tie, the first one gets the gradient."""
-    return max_pool(2, input, kernel_size, stride, padding, dilation, ceil_mode)
+    return named(name, function)
 
 
-@lru_cache(maxsize=256)
-def window_areas(window: Window, count_include_pad: bool, dtype: np.dtype[Any]) -> Array:
-    """What each window's sum is divided by. An overhang from ceil_mode never counts."""
-    lengths = []
-    for kernel, stride, _, padding, size, out in zip(*window):
-        starts, margin = np.arange(out) * stride - padding, padding * count_include_pad
-        lengths.append(np.minimum(starts + kernel, size + margin) - np.maximum(starts, -margin))
-    areas = reduce(np.multiply.outer, lengths)
-    return int(areas.max()) if areas.min() == areas.max() else as_tensor(areas, dtype)
-
-
-def avg_pool(
-    axes: int,
-    input: Any,
-    kernel_size: Any,
-    stride: Any,
-    padding: Any,
-    ceil_mode: bool,
-    count_include_pad: bool,
-) -> Tensor:
+def average_pooling(axes: int) -> Callable[..., Tensor]:
     name = f"avg_pool{axes}d"
 
-    def run(x: Tensor) -> Any:
+    def function(
+        input: Any,
+        kernel_size: Any,
+        stride: Any = None,
+        padding: Any = 0,
+        ceil_mode: bool = False,
+        count_include_pad: bool = True,
+        divisor_override: int | None = None,
+    ) -> Tensor:
+        """The mean of each window."""
+        x = batched(name, input := floating(input), axes)
         window = pool_window(name, x, kernel_size, stride, padding, 1, ceil_mode)
-        return kernels.pool(x, window=window) / window_areas(window, bool(count_include_pad), x.dtype)
+        if divisor_override == 0:
+            raise InputError(f"the divisor_override of {name} must not be 0: None divides by the area")
+        out = avg_pool(x, window=window, count_include_pad=bool(count_include_pad), divisor=divisor_override)
+        return batched_like(input, out)
 
-    return with_batch(name, floating(input), axes, run)
-
-
-def avg_pool1d(
-    input: Any,
-    kernel_size: Any,
-    stride: Any = None,
-    padding: Any = 0,
-    ceil_mode: bool = False,
-    count_include_pad: bool = True,
-) -> Tensor:
-    return avg_pool(1, input, kernel_size, stride, padding, ceil_mode, count_include_pad)
+    return named(name, function)
 
 
-def avg_pool2d(
-    input: Any,
-    kernel_size: Any,
-    stride: Any = None,
-    padding: Any = 0,
-    ceil_mode: bool = False,
-    count_include_pad: bool = True,
-) -> Tensor:
-    return avg_pool(2, input, kernel_size, stride, padding, ceil_mode, count_include_pad)
+def adaptive_max_pooling(axes: int) -> Callable[..., Any]:
+    name = f"adaptive_max_pool{axes}d"
+
+    def function(input: Any, output_size: Any, return_indices: bool = False) -> Any:
+        """Maxima over windows chosen to give `output_size`, in which None keeps an axis as it is."""
+        x = batched(name, input := floating(input), axes)
+        return maxima(input, x, adaptive_window(name, x, output_size), return_indices)
+
+    return named(name, function)
 
 
-def adaptive_avg_pool2d(input: Any, output_size: Any) -> Tensor:
-    """Averages over windows chosen to give `output_size`, in which None keeps an axis as it is."""
-    pair = output_size if isinstance(output_size, (tuple, list)) else (output_size, output_size)
+def adaptive_average_pooling(axes: int) -> Callable[..., Tensor]:
+    name = f"adaptive_avg_pool{axes}d"
 
-    def run(x: Tensor) -> Any:
-        size = x.shape[2:]
-        out = sizes(
-            [size[i % 2] if count is None else count for i, count in enumerate(pair)], 2, "output_size"
-        )
-        if out == (1, 1):
-            return x.mean(axis=(2, 3), keepdims=True)
-        if all(length % count == 0 for length, count in zip(size, out)):
-            return avg_pool2d(x, [length // count for length, count in zip(size, out)])
-        for axis, length, count in zip((2, 3), size, out):
-            spans = [slice(i * length // count, -(-(i + 1) * length // count)) for i in range(count)]
-            x = as_tensor(np.stack([x[*[slice(None)] * axis, span].mean(axis) for span in spans], axis))
-        return x
+    def function(input: Any, output_size: Any) -> Tensor:
+        """Means over windows chosen to give `output_size`, in which None keeps an axis as it is."""
+        x = batched(name, input := floating(input), axes)
+        window = adaptive_window(name, x, output_size)
+        return batched_like(input, avg_pool(x, window=window, count_include_pad=False, divisor=None))
 
-    return with_batch("adaptive_avg_pool2d", floating(input), 2, run)
+    return named(name, function)
+
+
+max_pool1d, max_pool2d, max_pool3d = map(max_pooling, (1, 2, 3))
+avg_pool1d, avg_pool2d, avg_pool3d = map(average_pooling, (1, 2, 3))
+adaptive_max_pool1d, adaptive_max_pool2d, adaptive_max_pool3d = map(adaptive_max_pooling, (1, 2, 3))
+adaptive_avg_pool1d, adaptive_avg_pool2d, adaptive_avg_pool3d = map(adaptive_average_pooling, (1, 2, 3))

@@ -8,7 +8,7 @@ from numpy.typing import DTypeLike
 
 from ...engine import Tensor, as_tensor
 from .. import functional as F
-from ..functional.convolution import convolve, margins
+from ..functional.convolution import margins
 from ..init import uniform_parameter
 from ..inputs import InputError, check_choice, sizes
 from ..module import Module
@@ -57,8 +57,8 @@ class Convolution(Module):
             widths = zip(*margins(padding, self.kernel_size, self.stride, self.dilation))
             mode: Any = PAD_MODES[self.padding_mode]
             input, padding = np.pad(x, [(0, 0)] * (x.ndim - self.axes) + list(widths), mode), "valid"
-        return convolve(
-            self.axes, input, self.weight, self.bias, self.stride, padding, self.dilation, self.groups
+        return getattr(F, f"conv{self.axes}d")(
+            input, self.weight, self.bias, self.stride, padding, self.dilation, self.groups
         )
 
 

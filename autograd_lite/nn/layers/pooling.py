@@ -3,7 +3,7 @@
 from typing import Any
 
 from ...engine import Tensor
-from ..functional.pooling import adaptive_avg_pool2d, avg_pool, max_pool
+from .. import functional as F
 from ..module import Module
 
 
@@ -23,8 +23,8 @@ class MaxPool(Module):
         self.padding, self.dilation, self.ceil_mode = padding, dilation, ceil_mode
 
     def forward(self, input: Any) -> Tensor:
-        return max_pool(
-            self.axes, input, self.kernel_size, self.stride, self.padding, self.dilation, self.ceil_mode
+        return getattr(F, f"max_pool{self.axes}d")(
+            input, self.kernel_size, self.stride, self.padding, self.dilation, self.ceil_mode
         )
 
 
@@ -44,7 +44,7 @@ class AvgPool(Module):
 
     def forward(self, input: Any) -> Tensor:
         settings = (self.kernel_size, self.stride, self.padding, self.ceil_mode, self.count_include_pad)
-        return avg_pool(self.axes, input, *settings)
+        return getattr(F, f"avg_pool{self.axes}d")(input, *settings)
 
 
 class MaxPool1d(MaxPool):
@@ -68,4 +68,4 @@ class AdaptiveAvgPool2d(Module):
         self.output_size = output_size
 
     def forward(self, input: Any) -> Tensor:
-        return adaptive_avg_pool2d(input, self.output_size)
+        return F.adaptive_avg_pool2d(input, self.output_size)
