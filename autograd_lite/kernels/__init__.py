@@ -1,0 +1,84 @@
+"""Compiled kernels, from the extra `fast`. Arrays go in and arrays come out; nothing here knows of tensors.
+
+This file decides when a kernel is used, and imports no Numba. `kernels.norms` and the other modules are
+imported on first use, so ask `serves` before touching one.
+"""
+
+import importlib
+import os
+import sys
+from collections.abc import Iterator
+from contextlib import contextmanager
+from functools import cache
+from typing import Any
+
+import numpy as np
+
+# Work is counted in entries swept once, as by one NumPy call. Sixteen multiply-adds of a product count as one.
+WORTH_COMPILING = 1 << 13
+WORTH_A_THREAD = 1 << 14
+WORTH_A_HINT = 1 << 22
+DTYPES = frozenset({np.dtype(np.float32), np.dtype(np.float64)})
+
+forced_on: bool | None = None
+forced_shares: int | None = None
+
+
+def serves(dtype: np.dtype[Any], work: float) -> bool:
+    """Whether a kernel should do this job. Time and history play no part, so runs repeat bit for bit."""
+    if dtype not in DTYPES or not (work >= WORTH_COMPILING if forced_on is None else forced_on and work > 0):
+        return False
+    if (reason := missing()) and work >= WORTH_A_HINT:
+        say(f'this would run several times as fast with the extra "fast": pip install ".[fast]" ({reason})')
+    return not reason
+
+
+def shares(work: float, most: int = sys.maxsize) -> int:
+    """How many threads should share this work, if it can be cut into at most `most` parts."""
+    return max(1, min(forced_shares or min(int(work) // WORTH_A_THREAD, threads()), most))
+
+
+@contextmanager
+def forced(on: bool, shares: int | None = None) -> Iterator[None]:
+    """For tests: kernels serve every job that is not empty, or none; and cut it into so many shares."""
+    global forced_on, forced_shares
+    before, (forced_on, forced_shares) = (forced_on, forced_shares), (on, shares)
+    try:
+        yield
+    finally:
+        forced_on, forced_shares = before
+
+
+@cache
+def threads() -> int:
+    """The cores that this process may use, or `OMP_NUM_THREADS` if that is fewer."""
+    cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+    limit = os.environ.get("OMP_NUM_THREADS", "").split(",")[0].strip()  # a list is for nested teams
+    return min(cores, int(limit) or cores) if limit.isdecimal() else cores
+
+
+@cache
+def missing() -> str | None:
+    """Why kernels cannot run here, if they cannot."""
+    try:
+        numba = importlib.import_module("numba")
+    except ImportError as error:
+        return str(error)
+    return "NUMBA_DISABLE_JIT is set" if numba.config.DISABLE_JIT else None
+
+
+@cache
+def say(message: str) -> None:
+    """Tell the user, once."""
+    if sys.stderr:
+        print("autograd_lite:", message, file=sys.stderr)
+
+
+def __getattr__(name: str) -> Any:
+    if not os.path.exists(os.path.join(__path__[0], name + ".py")):
+        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+    return importlib.import_module(f"{__name__}.{name}")
+
+
+if hasattr(os, "register_at_fork"):
+    os.register_at_fork(after_in_child=threads.cache_clear)  # a child often gets cores of its own
