@@ -164,4 +164,6 @@ def interrupts_deferred() -> Iterator[None]:
 
 if hasattr(os, "register_at_fork"):  # a child must not inherit the lock from a thread that it lacks
     lock = global_compiler_lock._lock
-    os.register_at_fork(before=lock.acquire, after_in_parent=lock.release, after_in_child=lock._at_fork_reinit)
+    os.register_at_fork(
+        before=lock.acquire, after_in_parent=lock.release, after_in_child=lock._at_fork_reinit
+    )

@@ -59,7 +59,9 @@ def swap(e: Emitter) -> Any:
 def call(e: Emitter) -> Any:
     """call(code, *args): call the C function at this address with integers."""
     code, *args = map(e.number, range(len(e.kinds)))
-    return e.builder.call(e.builder.inttoptr(code, ir.FunctionType(I64, [I64] * len(args)).as_pointer()), args)
+    return e.builder.call(
+        e.builder.inttoptr(code, ir.FunctionType(I64, [I64] * len(args)).as_pointer()), args
+    )
 
 
 def c_function(context: Any, module: Any, compiled: Any, arity: int, arguments: Callable[..., Any]) -> Any:
@@ -203,7 +205,9 @@ POOL_ADDRESS = (allocate(LINE * (SEATS + 1)) + LINE - 1) // LINE * LINE
 header = (ctypes.c_int64 * 8).from_address(POOL_ADDRESS)
 header[RUN // 8] = Entry(address_of_run, address_of_run)()
 for offset, function in {
-    YIELD: ctypes.windll.kernel32.SwitchToThread if sys.platform == "win32" else ctypes.CDLL(None).sched_yield,
+    YIELD: ctypes.windll.kernel32.SwitchToThread
+    if sys.platform == "win32"
+    else ctypes.CDLL(None).sched_yield,
     START: python.PyThread_start_new_thread,  # CPython's portable threads and locks, which need no GIL
     NEW_LOCK: python.PyThread_allocate_lock,
     ACQUIRE: python.PyThread_acquire_lock,
