@@ -1,33 +1,38 @@
-"""What every optimizer shares: parameter groups, state, and applying an update rule quickly."""
+"""What every optimizer shares: parameter groups, and the state kept beside each parameter."""
 
-import copy
+import inspect
 import itertools
+from collections import defaultdict
 from collections.abc import Callable, Iterable, Mapping
 from typing import Any
 
 import numpy as np
 
-from ..engine import Array, Tensor, recording
-from .bundle import Bundle, bundled
+from ..engine import Array, Tensor, recording, value_of, writes
+from .states import copied, fitted, matched_by_name
 
 Group = dict[str, Any]
 State = dict[str, Any]
 
 
+def assign(p: Tensor, array: Array) -> None:
+    writes.rebind(p, array, p._node)
+
+
 class Optimizer:
-    """A subclass defines `update`, and `moments` if it keeps state."""
+    """A subclass defines `step`, as in PyTorch; or only `update`, and `moments` if it keeps arrays."""
+
+    counts_steps = True  # whether "step" stands beside the moments
 
     def __init__(self, params: Iterable[Any], defaults: Mapping[str, Any]) -> None:
         if isinstance(params, (Tensor, dict)) or not isinstance(params, Iterable):
             raise TypeError("an optimizer takes model.parameters(), a list of tensors, or a list of groups")
-        given = list(params)
+        given = in_order(params)
         if not given:
             raise ValueError("the parameter list is empty: model.parameters() can be iterated only once")
         self.defaults = dict(defaults)
         self.param_groups: list[Group] = []
-        self.state: dict[Tensor, State] = {}
-        self._checked: dict[int, list[Any]] = {}
-        self._plans: dict[int, tuple[Any, list[Bundle]]] = {}
+        self.state: defaultdict[Any, Any] = defaultdict(dict)
         for group in given if isinstance(given[0], dict) else [{"params": given}]:
             self.add_param_group(group)
 
@@ -36,25 +41,17 @@ class Optimizer:
         return {}
 
     def update(self, w: Array, g: Array, state: State, step: int, group: Group) -> Array:
-        """What to subtract from the weights `w`. It works entry by entry, and updates `state` in place."""
-        raise NotImplementedError
+        """What to subtract from one parameter's weights `w`, given its gradient. It may change `state`."""
+        raise NotImplementedError(f"{type(self).__name__} needs a step() or an update() method")
 
     def check(self, group: Group) -> None:
-        for name in self.defaults:
-            for value in group[name] if isinstance(group[name], (tuple, list)) else [group[name]]:
-                if isinstance(value, str) or not value >= 0:
-                    label = "the learning rate lr" if name == "lr" else name
-                    raise ValueError(f"{label} must be a number that is not negative, not {group[name]!r}")
-        if group.get("nesterov") and (not group["momentum"] or group.get("dampening")):
-            raise ValueError("nesterov=True needs a positive momentum and no dampening")
+        """Raise ValueError if a setting is out of range."""
 
     def add_param_group(self, param_group: Mapping[str, Any]) -> None:
         given = param_group["params"]
-        if isinstance(given, (set, frozenset)):
-            raise TypeError(
-                "a set has no fixed order, so saved state could not find its parameters: use a list"
-            )
-        params = [given] if isinstance(given, Tensor) else [p[1] if type(p) is tuple else p for p in given]
+        given = [given] if isinstance(given, Tensor) else in_order(given)
+        names = {item[1]: item[0] for item in reversed(given) if type(item) is tuple}
+        params = [item[1] if type(item) is tuple else item for item in given]
         for p in params:
             if not isinstance(p, Tensor) or not p.is_leaf:
                 what = "the result of an op" if isinstance(p, Tensor) else type(p).__name__
@@ -62,96 +59,154 @@ class Optimizer:
         if not set(params).isdisjoint(p for group in self.param_groups for p in group["params"]):
             raise ValueError("a parameter is in two groups: keep it in one")
         group = {**self.defaults, **param_group, "params": list(dict.fromkeys(params))}
+        if names:
+            group["param_names"] = [names.get(p) for p in group["params"]]
         self.check(group)
         self.param_groups.append(group)
 
     def zero_grad(self, set_to_none: bool = True) -> None:
         for group in self.param_groups:
             for p in group["params"]:
-                node = p._node
-                if node is not None and node.tap.grad is not None:
-                    node.tap.grad = None if set_to_none else np.zeros_like(node.tap.grad)
+                p.grad = None if set_to_none or p.grad is None else np.zeros_like(p.grad)
 
     def step(self, closure: Callable[[], Any] | None = None) -> Any:
         """Update each parameter that has a gradient. `closure`, if given, is called first."""
         loss = None if closure is None else recording(True)(closure)()
-        for position, group in enumerate(self.param_groups):
-            settings = list(map(group.get, self.defaults))
-            if self._checked.get(position) != settings:
-                self.check(group)
-                self._checked[position] = settings
-        with np.errstate(all="ignore"):  # an error half way would leave the state ahead of the weights
-            for position, group in enumerate(self.param_groups):
-                for bundle in self._plan(position, group):
-                    bundle.advance(self.update, group)
+        # Whatever can be refused is refused before any weight changes.
+        for group, due in [(group, self._due(group)) for group in self.param_groups]:
+            self._advance(group, due)
         return loss
 
-    def _plan(self, position: int, group: Group) -> list[Bundle]:
-        """The group's bundles, made again only when its active parameters or their state change."""
-        moments, states = self.moments(group), self.state
-        members = [
-            (id(p), id(states.get(p)), p._value.dtype)
-            for p in group["params"]
-            if p._node is not None and p._node.tap.grad is not None
-        ]
-        if position not in self._plans or self._plans[position][0] != (moments, members):
-            active = [p for p in group["params"] if p.grad is not None]
-            bundles = bundled(active, moments, states)
-            self._plans[position] = ((moments, [(id(p), id(states[p]), p.dtype) for p in active]), bundles)
-        return self._plans[position][1]
+    def _due(self, group: Group) -> list[tuple[Tensor, Array, State]]:
+        """Each parameter that has a gradient, with it and with the moments that are new or were replaced."""
+        self.check(group)
+        moments, due = self.moments(group).items(), []
+        for p in group["params"]:
+            if (g := p.grad) is not None:
+                state, fresh = self.state.get(p, {}), {}
+                for name, first in moments:
+                    m = state.get(name)
+                    if not (
+                        type(m) is np.ndarray and m.dtype == g.dtype and m.shape == g.shape and m.flags.carray
+                    ):
+                        fresh[name] = fitted(first_value(first, p) if m is None else m, p, name)
+                due.append((p, g, fresh))
+        return due
+
+    def _advance(self, group: Group, due: list[tuple[Tensor, Array, State]]) -> None:
+        for p, g, fresh in due:
+            state, w = self.state[p], value_of(p)
+            step = self._count(state, fresh)
+            assign(p, np.asarray(w - self.update(w, g, state, step, group), w.dtype, "C"))
+
+    def _count(self, state: State, fresh: State) -> int:
+        """Take the fresh moments into `state`, and return the number of the step that begins."""
+        if not self.counts_steps:
+            first = any(state.get(name) is None for name in fresh)
+            state.update(fresh)
+            return 1 if first else 2
+        step = int(state.get("step", 0)) + 1
+        state.update(fresh, step=step)
+        return step
 
     def state_dict(self) -> dict[str, Any]:
-        """A snapshot, laid out as PyTorch's: parameters are numbered in order through the groups."""
-        state, groups, numbers = {}, [], itertools.count()
+        """A read-only snapshot, laid out as PyTorch's: parameters are numbered through the groups."""
+        state = {key: entry for key, entry in self.state.items() if not isinstance(key, Tensor)}
+        groups, numbers = [], itertools.count()
         for group in self.param_groups:
             groups.append({**group, "params": [next(numbers) for _ in group["params"]]})
             for number, p in zip(groups[-1]["params"], group["params"]):
-                if p in self.state:  # a setting changed since the last step may call for a new moment
-                    fresh = {
-                        k: np.full(p.shape, first, p.dtype)
-                        for k, first in self.moments(group).items()
-                        if k not in self.state[p]
+                if entries := self.state.get(p):  # a setting changed since the last step may add a moment
+                    state[number] = entries | {
+                        name: 0 if name == "step" else fitted(first_value(first, p), p, name)
+                        for name, first in self._required(group).items()
+                        if name not in entries
                     }
-                    state[number] = self.state[p] | fresh
-        return copy.deepcopy({"state": state, "param_groups": groups})
+        snapshot: dict[str, Any] = copied({"state": state, "param_groups": groups}, writeable=False)
+        return snapshot
+
+    def _required(self, group: Group) -> dict[str, float]:
+        moments = self.moments(group)
+        return {"step": 0, **moments} if moments and self.counts_steps else moments
 
     def load_state_dict(self, state_dict: Mapping[str, Any]) -> None:
         """Take this state, or change nothing and say what does not fit."""
-        name = type(self).__name__
         if not {"state", "param_groups"} <= state_dict.keys():
             raise ValueError(f"this is not an optimizer's state: it has the keys {list(state_dict)}")
-        saved = copy.deepcopy(state_dict["param_groups"])
-        counts, needed = ([len(group["params"]) for group in groups] for groups in (saved, self.param_groups))
+        groups = self._saved_groups(copied(state_dict["param_groups"]))
+        saved, problems = copied(state_dict["state"]), []
+        state: defaultdict[Any, Any] = defaultdict(dict)
+        for group, own in zip(groups, self.param_groups):
+            for number, p in zip(group["params"], own["params"]):
+                if not (entries := saved.pop(number, None)):
+                    continue
+                state[p] = entries
+                for name in self._required(group):
+                    try:
+                        if name not in entries:
+                            raise ValueError(f"missing: {name} of parameter {number}")
+                        if name == "step":
+                            entries[name] = int(entries[name])
+                        elif entries[name] is not None:
+                            entries[name] = fitted(entries[name], p, f"{name} of parameter {number}")
+                    except ValueError as error:
+                        problems.append(str(error))
+        problems += [f"unexpected: the state of parameter {key}" for key in saved if type(key) is int]
+        if problems:
+            raise ValueError("\n  ".join([f"this state does not fit the {type(self).__name__}:", *problems]))
+        state.update(saved)  # what a subclass keeps under keys of its own
+        for group, own in zip(groups, self.param_groups):
+            group.pop("param_names", None)
+            group |= {key: own[key] for key in ("params", "param_names") if key in own}
+            for key in own.keys() - group.keys():
+                del own[key]
+            own.update(group)
+        self.__setstate__({"state": state, "param_groups": self.param_groups})
+
+    def _saved_groups(self, groups: list[Group]) -> list[Group]:
+        """The saved groups, checked, with their parameters' numbers in this optimizer's order."""
+        name = type(self).__name__
+        counts, needed = ([len(group["params"]) for group in each] for each in (groups, self.param_groups))
         if counts != needed:
             raise ValueError(f"this state has groups of {counts} parameters, but the {name} has {needed}")
-        state: dict[Tensor, State] = {}
-        problems = []
-        for group, own in zip(saved, self.param_groups):
+        # A switch that the state lacks is one that its writer did not have, such as RMSprop's nesterov.
+        switches = {key: False for key, value in self.defaults.items() if isinstance(value, bool)}
+        groups = [switches | group for group in groups]
+        for group in groups:
             if missing := sorted(self.defaults.keys() - group.keys()):
                 raise ValueError(
                     f"this state lacks the settings {missing} of {name}: is it another optimizer's?"
                 )
             self.check(group)
-            for number, p in zip(group["params"], own["params"]):
-                if (entries := state_dict["state"].get(number)) is not None:
-                    state[p] = {
-                        key: np.array(value, p.dtype) for key, value in entries.items() if key != "step"
-                    }
-                    problems += [
-                        f"{key} of parameter {number} has shape {value.shape}, not {p.shape}"
-                        for key, value in state[p].items()
-                        if value.shape != p.shape
-                    ]
-                    lacking = [key for key in ("step", *self.moments(group)) if key not in entries]
-                    problems += [f"missing: {key} of parameter {number}" for key in lacking]
-                    state[p]["step"] = int(entries.get("step", 0))
-        if problems:
-            raise ValueError("\n  ".join([f"this state does not fit the {name}:", *problems]))
-        for group, own in zip(saved, self.param_groups):
-            group["params"] = own["params"]
-            own.clear()
-            own.update(group)
-        self.state, self._plans = state, {}
+        saved, own = names_in(groups), names_in(self.param_groups)
+        return matched_by_name(groups, saved, own) if any(saved) and any(own) else groups
 
-    def __getstate__(self) -> dict[str, Any]:
-        return {**vars(self), "_plans": {}}  # a copy of a view is no longer a view
+    def __setstate__(self, state: Mapping[str, Any]) -> None:
+        """Subclasses written for PyTorch extend this, to fill in settings that a saved state lacks."""
+        vars(self).update(state)
+
+    def __repr__(self) -> str:
+        lines = [
+            f"  {len(group['params'])} parameters: "
+            + ", ".join(f"{key}={group[key]!r}" for key in group if key not in ("params", "param_names"))
+            for group in self.param_groups
+        ]
+        return "\n".join([f"{type(self).__name__}(", *lines, ")"])
+
+
+def in_order(params: Iterable[Any]) -> list[Any]:
+    if isinstance(params, (set, frozenset)):
+        raise TypeError("a set has no fixed order, so saved state could not find its parameters: use a list")
+    if inspect.isgenerator(params) and inspect.getgeneratorstate(params) == inspect.GEN_CLOSED:
+        raise ValueError("the parameter list is empty: model.parameters() can be iterated only once")
+    return list(params)
+
+
+def names_in(groups: list[Group]) -> list[str | None]:
+    return [name for group in groups for name in group.get("param_names", [None] * len(group["params"]))]
+
+
+def first_value(first: float, p: Tensor) -> Array:
+    """A moment before the first step. Each part of a complex number has a moment of its own."""
+    value = complex(first, first) if p.dtype.kind == "c" else first
+    return np.broadcast_to(value, p.shape)

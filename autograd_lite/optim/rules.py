@@ -1,47 +1,36 @@
 """The update rules. Each follows PyTorch's, step for step."""
 
 import math
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from typing import Any
 
 import numpy as np
 
 from ..engine import Array
-from .optimizer import Group, Optimizer, State
+from .elementwise import Elementwise, Numbers
+from .optimizer import Group
+
+Result = tuple[Array, Array, Array, Array]
 
 
-def descent(w: Array, g: Array, group: Group, decay: bool = True) -> Array:
+def descent(w: Array, g: Array, maximize: float, decay: float) -> Array:
     """The gradient to descend, with the pull of weight decay."""
-    g = -g if group["maximize"] else g
-    return g + float(group["weight_decay"]) * w if decay and group["weight_decay"] else g
+    if maximize:
+        g = -g
+    return g + decay * w if decay else g
 
 
-def blend(average: Array, new: Array, keep: float) -> None:
-    """Move a running average towards `new`, in place."""
-    average *= keep
-    average += new * (1 - keep)
-
-
-def over_root(direction: Array, square: Array, eps: float) -> Array:
-    """`direction / (sqrt(square) + eps)`, in one new array."""
-    out = np.sqrt(square)
-    out += float(eps)
-    return np.divide(direction, out, out=out)
-
-
-def with_momentum(direction: Array, state: State, group: Group, share: float = 1.0) -> Array:
-    """Add `direction` to the velocity.
+def with_momentum(direction: Array, velocity: Array, momentum: float, share: float, nesterov: float) -> Any:
+    """The direction to take, and the velocity once it has taken in its share of `direction`.
 
     With Nesterov's form the stored parameter is the look-ahead point w + momentum * v, where the gradient
     is wanted. That point moves by the new direction plus momentum times the new velocity.
     """
-    momentum = float(group["momentum"])
     if not momentum:
-        return direction
-    velocity = state["momentum_buffer"]
+        return direction, velocity
     velocity *= momentum
-    velocity += direction if share == 1 else direction * share
-    return direction + momentum * velocity if group["nesterov"] else velocity
+    velocity += direction if share == 1 else share * direction
+    return direction + momentum * velocity if nesterov else velocity, velocity
 
 
 def settings(given: dict[str, Any]) -> dict[str, Any]:
@@ -49,7 +38,15 @@ def settings(given: dict[str, Any]) -> dict[str, Any]:
     return {name: value for name, value in given.items() if name not in ("self", "params", "__class__")}
 
 
-class SGD(Optimizer):
+def sgd(w: Array, g: Array, velocity: Array, b: Array, c: Array, numbers: Numbers) -> Result:
+    maximize, decay, rate, momentum, share, nesterov = numbers
+    direction, velocity = with_momentum(descent(w, g, maximize, decay), velocity, momentum, share, nesterov)
+    return rate * direction, velocity, b, c
+
+
+class SGD(Elementwise):
+    rule, slots, counts_steps = sgd, ("momentum_buffer",), False
+
     def __init__(
         self,
         params: Iterable[Any],
@@ -66,12 +63,28 @@ class SGD(Optimizer):
     def moments(self, group: Group) -> dict[str, float]:
         return {"momentum_buffer": 0} if group["momentum"] else {}
 
-    def update(self, w: Array, g: Array, state: State, step: int, group: Group) -> Array:
-        share = 1 if step == 1 else 1 - float(group["dampening"])
-        return with_momentum(descent(w, g, group), state, group, share) * float(group["lr"])
+    def numbers(self, group: Group, step: int) -> Numbers:
+        share = 1 if step == 1 else 1 - group["dampening"]
+        return (
+            group["maximize"],
+            group["weight_decay"],
+            group["lr"],
+            group["momentum"],
+            share,
+            group["nesterov"],
+        )
 
 
-class Adagrad(Optimizer):
+def adagrad(w: Array, g: Array, total: Array, b: Array, c: Array, numbers: Numbers) -> Result:
+    maximize, decay, rate, eps = numbers
+    g = descent(w, g, maximize, decay)
+    total += g * g
+    return g / (np.sqrt(total) + eps) * rate, total, b, c
+
+
+class Adagrad(Elementwise):
+    rule, slots = adagrad, ("sum",)
+
     def __init__(
         self,
         params: Iterable[Any],
@@ -88,16 +101,29 @@ class Adagrad(Optimizer):
     def moments(self, group: Group) -> dict[str, float]:
         return {"sum": group["initial_accumulator_value"]}
 
-    def update(self, w: Array, g: Array, state: State, step: int, group: Group) -> Array:
-        g = descent(w, g, group)
-        state["sum"] += g * g
-        return over_root(g, state["sum"], group["eps"]) * float(
-            group["lr"] / (1 + (step - 1) * group["lr_decay"])
-        )
+    def numbers(self, group: Group, step: int) -> Numbers:
+        rate = group["lr"] / (1 + (step - 1) * group["lr_decay"])
+        return group["maximize"], group["weight_decay"], rate, group["eps"]
 
 
-class RMSprop(Optimizer):
+def rmsprop(w: Array, g: Array, velocity: Array, square: Array, mean: Array, numbers: Numbers) -> Result:
+    maximize, decay, rate, eps, keep, take, centered, momentum, share, nesterov = numbers
+    g = descent(w, g, maximize, decay)
+    square *= keep
+    square += take * g * g
+    variance = square
+    if centered:
+        mean *= keep
+        mean += take * g
+        variance = square - np.minimum(mean * mean, square)  # rounding must not take it below 0
+    direction, velocity = with_momentum(g / (np.sqrt(variance) + eps), velocity, momentum, share, nesterov)
+    return rate * direction, velocity, square, mean
+
+
+class RMSprop(Elementwise):
     """With `nesterov=True`, which PyTorch lacks, the momentum looks ahead as in SGD."""
+
+    rule, slots = rmsprop, ("momentum_buffer", "square_avg", "grad_avg")
 
     def __init__(
         self,
@@ -123,17 +149,30 @@ class RMSprop(Optimizer):
         needed = {"square_avg": True, "momentum_buffer": group["momentum"], "grad_avg": group["centered"]}
         return {name: 0 for name in needed if needed[name]}
 
-    def update(self, w: Array, g: Array, state: State, step: int, group: Group) -> Array:
-        g, alpha, square = descent(w, g, group), float(group["alpha"]), state["square_avg"]
-        blend(square, g * g, alpha)
-        if group["centered"]:
-            blend(state["grad_avg"], g, alpha)
-            square = np.maximum(square - state["grad_avg"] ** 2, 0)  # rounding can take it below 0
-        return with_momentum(over_root(g, square, group["eps"]), state, group) * float(group["lr"])
+    def numbers(self, group: Group, step: int) -> Numbers:
+        common = group["maximize"], group["weight_decay"], group["lr"], group["eps"]
+        alpha = group["alpha"]
+        return *common, alpha, 1 - alpha, group["centered"], group["momentum"], 1, group["nesterov"]
 
 
-class Adam(Optimizer):
-    decoupled = False
+def adam(w: Array, g: Array, mean: Array, square: Array, peak: Array, numbers: Numbers) -> Result:
+    maximize, decay, shrink, rate, eps, keep1, take1, keep2, take2, amsgrad = numbers
+    g = descent(w, g, maximize, decay)
+    mean *= keep1
+    mean += take1 * g
+    square *= keep2
+    square += take2 * g * g
+    if amsgrad:
+        peak = np.maximum(peak, square)
+    change = mean / (np.sqrt(peak if amsgrad else square) + eps)
+    change *= rate
+    if shrink:
+        change += shrink * w
+    return change, mean, square, peak
+
+
+class Adam(Elementwise):
+    rule, slots = adam, ("exp_avg", "exp_avg_sq", "max_exp_avg_sq")
 
     def __init__(
         self,
@@ -145,8 +184,9 @@ class Adam(Optimizer):
         amsgrad: bool = False,
         *,
         maximize: bool = False,
+        decoupled_weight_decay: bool = False,
     ) -> None:
-        super().__init__(params, settings(locals()) | {"decoupled_weight_decay": self.decoupled})
+        super().__init__(params, settings(locals()))
 
     def check(self, group: Group) -> None:
         super().check(group)
@@ -157,26 +197,16 @@ class Adam(Optimizer):
         both: dict[str, float] = {"exp_avg": 0, "exp_avg_sq": 0}
         return both | {"max_exp_avg_sq": 0} if group["amsgrad"] else both
 
-    def update(self, w: Array, g: Array, state: State, step: int, group: Group) -> Array:
-        (beta1, beta2), lr, square = map(float, group["betas"]), float(group["lr"]), state["exp_avg_sq"]
-        decoupled = group["decoupled_weight_decay"]
-        g = descent(w, g, group, decay=not decoupled)
-        blend(state["exp_avg"], g, beta1)
-        blend(square, g * g, beta2)
-        if group["amsgrad"]:
-            square = np.maximum(state["max_exp_avg_sq"], square, out=state["max_exp_avg_sq"])
-        root = math.sqrt(1 - beta2**step)  # both bias corrections are folded into scalars
-        change = over_root(state["exp_avg"], square, group["eps"] * root)
-        change *= lr * root / (1 - beta1**step)
-        if decoupled and group["weight_decay"]:
-            change += w * (lr * float(group["weight_decay"]))
-        return change
+    def numbers(self, group: Group, step: int) -> Numbers:
+        (beta1, beta2), lr, decay = map(float, group["betas"]), group["lr"], group["weight_decay"]
+        decays = (0, lr * decay) if group["decoupled_weight_decay"] else (decay, 0)
+        root = math.sqrt(1 - beta2**step)  # both bias corrections are folded into the rate and eps
+        rate, eps = lr * root / (1 - beta1**step), group["eps"] * root
+        return group["maximize"], *decays, rate, eps, beta1, 1 - beta1, beta2, 1 - beta2, group["amsgrad"]
 
 
 class AdamW(Adam):
     """Adam, with weight decay that shrinks the weights directly instead of joining the gradient."""
-
-    decoupled = True
 
     def __init__(
         self,
@@ -189,4 +219,11 @@ class AdamW(Adam):
         *,
         maximize: bool = False,
     ) -> None:
-        super().__init__(params, lr, betas, eps, weight_decay, amsgrad, maximize=maximize)
+        super().__init__(
+            params, lr, betas, eps, weight_decay, amsgrad, maximize=maximize, decoupled_weight_decay=True
+        )
+
+    def __setstate__(self, state: Mapping[str, Any]) -> None:
+        super().__setstate__(state)
+        for group in self.param_groups:  # Adam's state must not turn this into Adam
+            group["decoupled_weight_decay"] = True

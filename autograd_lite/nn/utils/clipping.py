@@ -2,17 +2,16 @@
 
 import math
 from collections.abc import Iterable
-from typing import Any
 
 import numpy as np
 
-from ...engine import Tensor
+from ...engine import Array, Tensor
 from ...ops.lengths import norm_of_all
+from .vectors import listed
 
 
-def gradients_of(parameters: Tensor | Iterable[Tensor]) -> list[Any]:
-    distinct = [parameters] if isinstance(parameters, Tensor) else dict.fromkeys(parameters)
-    return [parameter.grad for parameter in distinct if parameter.grad is not None]
+def gradients_of(parameters: Tensor | Iterable[Tensor]) -> list[Array]:
+    return [grad for parameter in dict.fromkeys(listed(parameters)) if (grad := parameter.grad) is not None]
 
 
 def clip_grad_norm_(
@@ -22,26 +21,28 @@ def clip_grad_norm_(
     error_if_nonfinite: bool = False,
 ) -> np.float64:
     """Scale the gradients so that their joint norm is at most `max_norm`. Returns the norm they had."""
-    if not (max_norm >= 0 and float(norm_type) > 0):
+    if not (max_norm >= 0 and (order := float(norm_type)) > 0):
         raise ValueError(
             f"max_norm={max_norm} must not be negative, and norm_type={norm_type} must be positive"
         )
     grads = gradients_of(parameters)
-    total = norm_of_all(np.array([norm_of_all(grad, float(norm_type)) for grad in grads]), float(norm_type))
+    norms = [norm_of_all(grad.astype(np.float32) if grad.itemsize < 4 else grad, order) for grad in grads]
+    total = norm_of_all(np.array(norms), order)
     if not math.isfinite(total):
         if error_if_nonfinite:
             raise RuntimeError(
                 f"the norm of the gradients is {total}: find the cause with ag.detect_anomaly()"
             )
-    elif (factor := max_norm / (total + 1e-6)) < 1:
-        for grad in grads:
-            grad *= factor
+    elif (factor := float(max_norm) / (total + 1e-6)) < 1:
+        for grad in grads:  # a factor below the dtype's range would lose its digits
+            grad *= factor if factor > float(np.finfo(grad.dtype).tiny) else np.float64(factor)
     return np.float64(total)
 
 
 def clip_grad_value_(parameters: Tensor | Iterable[Tensor], clip_value: float) -> None:
-    """Limit each entry of each gradient to `clip_value` either way."""
+    """Limit each entry of each gradient, or each part of a complex one, to `clip_value` either way."""
     if not clip_value >= 0:
         raise ValueError(f"clip_value must not be negative, but is {clip_value}")
     for grad in gradients_of(parameters):
-        np.clip(grad, -clip_value, clip_value, out=grad)
+        for part in (grad.real, grad.imag) if grad.dtype.kind == "c" else (grad,):
+            np.clip(part, -clip_value, clip_value, out=part)
