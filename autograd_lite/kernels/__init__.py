@@ -14,7 +14,7 @@ from typing import Any
 
 import numpy as np
 
-# Work is counted in entries swept once, as by one NumPy call. Sixteen multiply-adds of a product count as one.
+# Work is counted in entries swept once, as by one NumPy call. Sixteen multiply-adds count as one.
 WORTH_COMPILING = 1 << 13
 WORTH_A_THREAD = 1 << 14
 WORTH_A_HINT = 1 << 22

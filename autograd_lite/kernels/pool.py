@@ -172,9 +172,9 @@ def kernel(body: Callable[..., None]) -> Callable[..., None]:
 
     A kernel checks no bounds, allocates nothing and returns nothing.
     """
-    name, parameters = identity(body), list(inspect.signature(body).parameters)[1:]
+    name, (_, shares, *rest) = identity(body), inspect.signature(body).parameters
     # Numba dispatches on named parameters several times as quickly as on *args.
-    text = f"def {name}({', '.join(parameters)}): _launch(_body, {parameters[0]}, ({', '.join(parameters[1:])},))"
+    text = f"def {name}({shares}, {', '.join(rest)}): _launch(_body, {shares}, ({', '.join(rest)},))"
     scope: dict[str, Any] = {"__name__": __name__, "_launch": launch, "_body": inline(body)}
     exec(text, scope)
     return Entry(scope[name], body)
