@@ -1,4 +1,4 @@
-"""An explanation as a page to step through. Every frame is written here; page.js only shows them."""
+"""An explanation as a page to step through. Every frame is written here; the scripts only show them."""
 
 import json
 import re
@@ -11,17 +11,16 @@ from typing import Any
 import numpy as np
 
 from ..engine import Array
-from ..engine.forgetting import is_stand_in
+from .cards import Cards, group
 from .picture import Picture, arrow_id, box_id, check_size
 from .rules import Rules, Working
 from .story import Contribution, Story, Value
 from .text import beginning, broadcast_note, how_it_added_up, term
-from .words import brief, compact, few, is_numeric, is_small, number, summary
+from .words import block, brief, is_short
 
-LONGEST_SIDE = 4  # of a matrix that is shown whole
 LONGEST_BESIDE = 26  # a longer rule gets a line to itself
 MOST_CARDS = 4
-MOST_TABLE_ROWS = 30
+MOST_LISTED = 30
 
 
 @dataclass
@@ -29,123 +28,153 @@ class Frame:
     phase: str  # "forward" or "backward"
     title: str
     panel: str  # HTML
+    sight: list[str]  # the boxes to keep in sight, the most important first
     current: str | None = None  # the box that is lit
     others: list[str] = field(default_factory=list)  # boxes that take part
     arrows: list[str] = field(default_factory=list)
-    grads: dict[str, tuple[str, bool]] = field(default_factory=dict)  # new texts, and whether each is final
+    grads: dict[str, dict[str, Any]] = field(default_factory=dict)  # those that change, by box
 
 
 def as_page(story: Story) -> str:
     check_size(story)
-    frames = [*forward_frames(story), *backward_frames(story)]
-    texts = {box_id(box): [compact(box.grad)] for box in story.values}
-    for frame in frames:
-        for name, (text, _) in frame.grads.items():
-            texts[name].append(text)
-    svg = Picture(story, {box: max(texts[box_id(box)], key=len) for box in story.values}).draw("svg").decode()
-    assets = files(__package__)
+    script = Script(story)
+    frames = [*script.forward(), *script.backward()]
+    data = {
+        "frames": [asdict(frame) for frame in frames],
+        "boxes": {box_id(box): script.contents(box) for box in story.values},
+        "arrays": script.cards.arrays(),
+    }
+    svg = Picture(story, script.room).draw("svg").decode()
     parts = {
         "title": escape(story.result.name),
         "svg": svg[svg.index("<svg") :],
-        "frames": json.dumps([asdict(frame) for frame in frames]).replace("<", "\\u003c"),
-        "style": (assets / "page.css").read_text("utf-8"),
-        "script": (assets / "page.js").read_text("utf-8"),
+        "data": json.dumps(data).replace("<", "\\u003c"),
+        "style": asset("page.css"),
+        "library": asset("d3-zoom.min.js"),
+        "script": "\n".join(map(asset, ["camera.js", "arrays.js", "page.js"])),
     }
     # One sweep, so that a name which looks like a slot is never filled in.
-    return re.sub(r"\{\{(\w+)\}\}", lambda slot: parts[slot[1]], (assets / "page.html").read_text("utf-8"))
+    return re.sub(r"\{\{(\w+)\}\}", lambda slot: parts[slot[1]], asset("page.html"))
 
 
-def forward_frames(story: Story) -> Iterator[Frame]:
-    given = [box for box in story.values if box.op is None and not box.literal]
-    made = [box for box in story.values if box.op is not None]
-    rows = table([[name(box), box.kind, shown(box.value)] for box in given])
-    intro = "<p>The forward pass computes each value from those before it, and records how.</p>"
-    yield Frame("forward", "The starting values", intro + rows)
-    for count, box in enumerate(made, 1):
-        used = {position: part for position, part in enumerate(box.operands) if part.value is not None}
-        operands = [part for part in dict.fromkeys(used.values()) if not part.literal]
-        cards = few(operands, lambda part: card(name(part), part.value), MOST_CARDS, "<p>and {} more</p>")
-        panel = f'{heading(box)}<div class="cards">{"".join(cards)}</div>{card(name(box), box.value, "made")}'
-        others, arrows = list(map(box_id, used.values())), [arrow_id(box, position) for position in used]
-        yield Frame("forward", f"Forward, op {count} of {len(made)}", panel, box_id(box), others, arrows)
+def asset(name: str) -> str:
+    return (files(__package__) / "assets" / name).read_text("utf-8")
 
 
-def backward_frames(story: Story) -> Iterator[Frame]:
-    result = story.result
-    panel = f"<p>{escape(beginning(story))}</p>{card(derivative(result, result), story.seed, 'gradient')}"
-    panel += "<p>Each op then takes its turn, newest first, and passes its gradient to its operands.</p>"
-    start = {box_id(result): (compact(result.grad), True)}
-    yield Frame("backward", "The backward pass begins", panel, box_id(result), grads=start)
+class Script:
+    """The frames of one story."""
 
-    totals: dict[Value, Array] = {}
-    for count, step in enumerate(story.steps, 1):
-        rules = Rules(step)
-        for turn, sent in enumerate(step._sent, 1):
-            source, target, before = sent.source, sent.target, totals.pop(sent.target, None)
-            with np.errstate(all="ignore"):
-                total = sent.amount if before is None else before + sent.amount
-            if not sent.is_last:
-                totals[target] = total
-            title = f"Backward, step {count} of {len(story.steps)}"
-            title += f", operand {turn} of {len(step._sent)}" if len(step._sent) > 1 else ""
-            panel = heading(source) + chain_rule(result, sent, rules.working(sent.position))
-            panel += adding_up(result, sent, before, total)
-            grads = {box_id(target): (compact(target.grad if sent.is_last else total), sent.is_last)}
-            arrows = [arrow_id(source, sent.position)]
-            yield Frame("backward", title, panel, box_id(source), [box_id(target)], arrows, grads)
+    def __init__(self, story: Story) -> None:
+        self.story, self.cards = story, Cards()
+        self.room: dict[Value, list[str]] = {}  # lines that take as much room as any gradient a box shows
 
-    rows = [[derivative(result, box), shown(box.grad), escape(how_it_added_up(box))] for box in story.leaves]
-    panel = "<p>This is what <code>backward()</code> adds to each <code>.grad</code>.</p>"
-    yield Frame("backward", "The gradients", panel + table(rows, "list gradients"))
+    def contents(self, box: Value) -> dict[str, Any]:
+        """What a click on a box opens."""
+        subject = f"{box.name}: {box.kind}" if box.op is None else f"{box.name} = {box.origin}"
+        return {"subject": subject, "value": self.cards.keep(box.value), "grad": self.cards.keep(box.grad)}
 
+    def value(self, box: Value, style: str = "", note: str = "") -> str:
+        return self.cards.card(f"{name(box)} =", box.name, box.value, style, note)
 
-def chain_rule(result: Value, sent: Contribution, working: Working) -> str:
-    source, target = sent.source, sent.target
-    rule, variables, numbers = working
-    incoming, inline = derivative(result, source), not sent.returned.shape
-    sign = "+=" if len(target.received) > 1 else "="
-    cells = f"<div>{derivative(result, target)}</div><div>{sign}</div>"
-    cells += f"<div>{incoming} · {derivative(source, target)}</div>"
-    for code in [rule] if numbers is None or numbers == brief(sent.returned) else [rule, numbers]:
-        if len(code) > LONGEST_BESIDE:
-            cells += f'<div class="wide">= <code>{escape(code)}</code></div>'
-        else:
-            cells += f"<div></div><div>=</div><div><code>{escape(code)}</code></div>"
-    if inline:
-        cells += f'<div></div><div>=</div><div><b class="gradient">{brief(sent.returned)}</b></div>'
+    def gradient(self, box: Value, value: Array, after: str = "=", note: str = "") -> str:
+        label = f"{derivative(self.story.result, box)} {after}"
+        return self.cards.card(label, f"The gradient of {box.name}", value, "gradient", note)
 
-    cards = []
-    for variable in variables[:MOST_CARDS]:
-        label = f"<code>{escape(variable.name)}</code>"
-        if variable.is_gradient:
-            label += f" = {incoming}"
-        elif variable.stands_for:
-            label += f" = <var>{escape(variable.stands_for)}</var>"
-        cards.append(card(label, variable.value))
-    panel = f'<div class="chain">{cells}</div><div class="cards">{"".join(cards)}</div>'
-    if not inline:
-        panel += card("the rule gives", sent.returned, "gradient", sign="")
-    if sent.returned.shape != target.shape:
-        panel += f'<p class="note">{escape(broadcast_note(sent))}.</p>'
-        panel += card("the sum is", sent.amount, "gradient", sign="")
-    return panel
+    def holds(self, box: Value, grad: Array, final: bool) -> dict[str, dict[str, Any]]:
+        """The change to the picture when the gradient of `box` becomes `grad`."""
+        lines, room = block(grad), self.room.get(box, [])
+        self.room[box] = [max(lines + room, key=len)] * max(len(lines), len(room))
+        return {box_id(box): {"lines": lines, "final": final, "array": self.cards.keep(grad)}}
 
+    def forward(self) -> Iterator[Frame]:
+        given = [box for box in self.story.values if box.op is None and not box.literal]
+        made = [box for box in self.story.values if box.op is not None]
+        panel = "<p>The forward pass computes each value from those before it, and records how.</p>"
+        panel += group([self.value(box, note=box.kind) for box in given], MOST_LISTED, "list")
+        yield Frame("forward", "The starting values", panel, list(map(box_id, given)))
+        for count, box in enumerate(made, 1):
+            used = {position: part for position, part in enumerate(box.operands) if part.value is not None}
+            cards = [self.value(part) for part in dict.fromkeys(used.values()) if not part.literal]
+            panel = heading(box) + group(cards, MOST_CARDS) + self.value(box, "made")
+            others, arrows = list(map(box_id, used.values())), [arrow_id(box, position) for position in used]
+            title = f"Forward, op {count} of {len(made)}"
+            yield Frame("forward", title, panel, [box_id(box), *others], box_id(box), others, arrows)
 
-def adding_up(result: Value, sent: Contribution, before: Array, total: Array) -> str:
-    target, panel = sent.target, ""
-    if len(target.received) > 1:
-        panel = (
-            f'<p class="note">{name(target)} was used {len(target.received)} times, so its contributions '
-            f"add up. This is number {sent.turn + 1}.</p>"
-        )
-    if before is not None:
-        label = derivative(result, target) + ("" if sent.is_last else " so far")
-        if is_small(total):
-            label += f" = {brief(before)} + {term(sent)}"
-        panel += card(label, total, "gradient")
-    if target.hooked and sent.is_last:
-        panel += card("after its hooks, the gradient is", target.grad, "gradient", sign="")
-    return panel
+    def backward(self) -> Iterator[Frame]:
+        story, result = self.story, self.story.result
+        panel = f"<p>{escape(beginning(story))}</p>{self.gradient(result, story.seed)}"
+        panel += "<p>Each op then takes its turn, newest first, and passes its gradient to its operands.</p>"
+        start, lit = self.holds(result, result.grad, True), box_id(result)
+        yield Frame("backward", "The backward pass begins", panel, [lit], lit, grads=start)
+
+        totals: dict[Value, Array] = {}
+        for count, step in enumerate(story.steps, 1):
+            rules = Rules(step)
+            for turn, sent in enumerate(step._sent, 1):
+                source, target, before = sent.source, sent.target, totals.pop(sent.target, None)
+                with np.errstate(all="ignore"):
+                    total = sent.amount if before is None else before + sent.amount
+                if not sent.is_last:
+                    totals[target] = total
+                title = f"Backward, step {count} of {len(story.steps)}"
+                title += f", operand {turn} of {len(step._sent)}" if len(step._sent) > 1 else ""
+                panel = heading(source) + self.chain_rule(sent, rules.working(sent.position))
+                panel += self.adding_up(sent, before, total)
+                grads = self.holds(target, target.grad if sent.is_last else total, sent.is_last)
+                sender, receiver, arrows = box_id(source), box_id(target), [arrow_id(source, sent.position)]
+                yield Frame("backward", title, panel, [receiver, sender], sender, [receiver], arrows, grads)
+
+        cards = [self.gradient(box, box.grad, note=how_it_added_up(box)) for box in story.leaves]
+        panel = "<p>This is what <code>backward()</code> adds to each <code>.grad</code>.</p>"
+        panel += group(cards, MOST_LISTED, "list")
+        yield Frame("backward", "The gradients", panel, list(map(box_id, story.leaves)) or [lit])
+
+    def chain_rule(self, sent: Contribution, working: Working) -> str:
+        result, source, target = self.story.result, sent.source, sent.target
+        rule, variables, numbers = working
+        incoming, inline = derivative(result, source), not sent.returned.shape
+        sign = "+=" if len(target.received) > 1 else "="
+        cells = f"<div>{derivative(result, target)}</div><div>{sign}</div>"
+        cells += f"<div>{incoming} · {derivative(source, target)}</div>"
+        for code in [rule] if numbers is None or numbers == brief(sent.returned) else [rule, numbers]:
+            if len(code) > LONGEST_BESIDE:
+                cells += f'<div class="wide">= <code>{escape(code)}</code></div>'
+            else:
+                cells += f"<div></div><div>=</div><div><code>{escape(code)}</code></div>"
+        if inline:
+            cells += f'<div></div><div>=</div><div><b class="gradient">{brief(sent.returned)}</b></div>'
+
+        cards = []
+        for variable in variables:
+            label = f"<code>{escape(variable.name)}</code>"
+            if variable.is_gradient:
+                label += f" = {incoming}"
+            elif variable.stands_for:
+                label += f" = <var>{escape(variable.stands_for)}</var>"
+            cards.append(self.cards.card(f"{label} =", variable.name, variable.value))
+        panel = f'<div class="chain">{cells}</div>{group(cards, MOST_CARDS)}'
+        subject = f"From {source.name} to {target.name}"
+        if not inline:
+            panel += self.cards.card("the rule gives", subject, sent.returned, "gradient")
+        if sent.returned.shape != target.shape:
+            panel += f'<p class="note">{escape(broadcast_note(sent))}.</p>'
+            panel += self.cards.card("the sum is", subject, sent.amount, "gradient")
+        return panel
+
+    def adding_up(self, sent: Contribution, before: Array | None, total: Array) -> str:
+        target, panel = sent.target, ""
+        if len(target.received) > 1:
+            panel = (
+                f'<p class="note">{name(target)} was used {len(target.received)} times, so its contributions '
+                f"add up. This is number {sent.turn + 1}.</p>"
+            )
+        if before is not None:
+            after = "=" if sent.is_last else "so far ="
+            after += f" {brief(before)} + {term(sent)} =" if is_short(total) else ""
+            panel += self.gradient(target, total, after)
+        if target.hooked and sent.is_last:
+            panel += self.gradient(target, target.grad, "after its hooks =")
+        return panel
 
 
 def name(box: Value) -> str:
@@ -158,39 +187,3 @@ def heading(box: Value) -> str:
 
 def derivative(of: Value, by: Value) -> str:
     return f'<span class="fraction"><span>∂{name(of)}</span><span>∂{name(by)}</span></span>'
-
-
-def shown(value: Any) -> str:
-    """For a row of a table."""
-    shape = f" <small>shape {value.shape}</small>" if np.ndim(value) else ""
-    return f'<span class="number">{compact(value)}</span>{shape}'
-
-
-def card(label: str, value: Any, style: str = "", sign: str = "=") -> str:
-    """A labelled value: a number, a small matrix, or the corner, shape and range of a large array."""
-    if not (is_numeric(value) and np.ndim(value) and np.size(value)) or is_stand_in(value):
-        body = f'<span class="number">{escape(brief(value))}</span>'
-    elif value.ndim <= 2 and (is_small(value) or max(value.shape) <= LONGEST_SIDE):
-        body = grid(np.atleast_2d(value))
-    else:
-        first = (0,) * (value.ndim - 2)
-        notes = [f"shape {value.shape}", summary(value), *([f"slice {list(first)}"] if first else [])]
-        body = f"{grid(np.atleast_2d(value[first]))}<small>{'<br>'.join(notes)}</small>"
-    return f'<div class="card {style}"><span>{label} {sign}</span><span class="amount">{body}</span></div>'
-
-
-def grid(matrix: Array) -> str:
-    height, width = (n if n <= LONGEST_SIDE or is_small(matrix) else 2 for n in matrix.shape)
-    more = ["⋯"] if width < matrix.shape[1] else []
-    rows = [[*map(number, row[:width]), *more] for row in matrix[:height]]
-    if height < len(matrix):
-        rows.append(["⋮"] * width + ["⋱"] * len(more))
-    return table(rows, "matrix")
-
-
-def table(rows: list[list[str]], style: str = "list") -> str:
-    def line(cells: list[str]) -> str:
-        return f"<tr>{''.join(f'<td>{cell}</td>' for cell in cells)}</tr>"
-
-    lines = few(rows, line, MOST_TABLE_ROWS, '<tr><td colspan="3">and {} more</td></tr>')
-    return f'<table class="{style}">{"".join(lines)}</table>'

@@ -2,12 +2,14 @@
 
 import html
 import math
-from collections.abc import Mapping
+import textwrap
+from collections.abc import Iterator, Mapping
 from typing import Any, NamedTuple
 
 from ..extras import require
+from .layout import fold
 from .story import Contribution, Story, Value
-from .words import brief, compact, printable
+from .words import block, brief, is_small, printable
 
 MOST_BOXES = 2000
 MOST_ARROWS = 4000
@@ -16,6 +18,7 @@ MOST_ARROWS = 4000
 MOST_CROSSINGS = 1500
 MOST_LABELLED_BOXES = 40
 MOST_COLUMNS = 5  # a deeper graph runs down the page
+WIDEST_NAME = 40  # characters on a line
 
 # Light and dark. The boxes also say their kind in words, so nothing depends on colour alone.
 COLOURS = {
@@ -69,10 +72,10 @@ def check_size(story: Story) -> None:
 
 
 class Picture:
-    """With `widest`, a picture for the stepper: it has room for these gradients, and arrows both ways."""
+    """With `room`, a picture for the stepper: it has room for these gradients, and arrows both ways."""
 
-    def __init__(self, story: Story, widest: Mapping[Value, str] | None = None) -> None:
-        self.story, self.widest = story, widest
+    def __init__(self, story: Story, room: Mapping[Value, list[str]] | None = None) -> None:
+        self.story, self.room = story, room
         self.arrows = arrows_of(story)
         self.depths = dict.fromkeys(story.values, 0)  # the longest way to the result
         for arrow in reversed(self.arrows):
@@ -80,23 +83,34 @@ class Picture:
         self.shares = shares(story) if len(story.values) <= MOST_LABELLED_BOXES else {}
 
     def dot(self, arrows: list[Arrow] | None = None) -> str:
-        across = self.widest is None and max(self.depths.values()) < MOST_COLUMNS
+        across = self.room is None and max(self.depths.values()) < MOST_COLUMNS
         effort = ", nslimit=2, mclimit=0.2" if len(self.story.values) > 300 else ""
         lines = [
             f"graph [rankdir={'LR' if across else 'TB'}, ranksep={0.5 if across else 0.35}, nodesep=0.3, "
             f"pad=0.15, bgcolor=white, outputorder=edgesfirst{effort}]",
             f'node [shape=plain, fontname=Helvetica, fontsize=14, fontcolor="{INK}"]',
             f'edge [color="{FAINT}", penwidth=1.3, arrowsize=0.8, fontname="Helvetica-Bold", fontsize=14, '
-            f'fontcolor="{GRADIENT}", dir={"forward" if self.widest is None else "both"}]',
+            f'fontcolor="{GRADIENT}", dir={"forward" if self.room is None else "both"}]',
         ]
         lines += [f"{box_id(box)} [id={box_id(box)}, label=<{self.label(box)}>]" for box in self.story.values]
-        layers = {arrow.head for arrow in self.arrows if arrow.tail.kind == "parameter"}
+        spine = set(self.spine())
         for arrow in self.arrows if arrows is None else arrows:
             label = f', label=" {self.shares[arrow.id]} "' if arrow.id in self.shares else ""
-            # A layer's data runs straight, with the parameters beside it. Otherwise a model is a staircase.
-            weight = ", weight=10" if arrow.position == 0 and arrow.head in layers else ""
+            weight = ", weight=20" if arrow in spine else ""
             lines.append(f"{box_id(arrow.tail)} -> {box_id(arrow.head)} [id={arrow.id}{label}{weight}]")
         return "digraph explanation {\n" + "".join(f"  {line};\n" for line in lines) + "}\n"
+
+    def spine(self) -> Iterator[Arrow]:
+        """The longest way back from the result. It runs straight, or else a loop would be a staircase."""
+        heights: dict[Value, int] = {}
+        highest: dict[Value, Arrow] = {}
+        for arrow in self.arrows:
+            if heights.get(arrow.tail, 0) >= heights.get(arrow.head, 0):
+                heights[arrow.head], highest[arrow.head] = heights.get(arrow.tail, 0) + 1, arrow
+        box = self.story.result
+        while box in highest:
+            yield highest[box]
+            box = highest[box].tail
 
     def label(self, box: Value) -> str:
         light, dark = COLOURS[box.kind]
@@ -104,16 +118,14 @@ class Picture:
         if box.literal:
             return f'{frame} bgcolor="{light}"><tr><td> {escaped(box.name)} </td></tr></table>'
         what = box.kind if box.op is None else printable(box.op.name)
-        heading = f'<b>{escaped(box.name)}</b>  <font color="{dark}">{escaped(what)}</font>'
-        heading = f'<font point-size="16">{heading}</font>'
-        rows = [f'<tr><td colspan="2" align="left" bgcolor="{light}">{heading}</td></tr>']
+        name = broken(textwrap.wrap(box.name, WIDEST_NAME, drop_whitespace=False))
+        heading = f'<font point-size="16"><b>{name}</b>  <font color="{dark}">{escaped(what)}</font></font>'
+        rows = [f'<tr><td colspan="2" align="left" balign="left" bgcolor="{light}">{heading}</td></tr>']
         if box.shape:
-            rows.append(row(box, "shape", str(box.shape), INK))
-        rows.append(row(box, "value", compact(box.value), INK))
+            rows.append(row(box, "shape", [str(box.shape)], INK))
+        rows.append(row(box, "value", block(box.value), INK))
         if box.grad is not None:
-            rows.append(
-                row(box, "grad", compact(box.grad) if self.widest is None else self.widest[box], GRADIENT)
-            )
+            rows.append(row(box, "grad", block(box.grad) if self.room is None else self.room[box], GRADIENT))
         return f'{frame} bgcolor="white">{"".join(rows)}</table>'
 
     def draw(self, form: str) -> bytes:
@@ -128,6 +140,7 @@ class Picture:
         routed = [arrow for arrow in self.arrows if arrow not in left_out]
         graph = require("pygraphviz", "viz").AGraph(string=self.dot(routed))
         graph.layout("dot")
+        fold(graph)
         for arrow in straight:
             graph.add_edge(box_id(arrow.tail), box_id(arrow.head), id=arrow.id, color=PALE)
         graph.graph_attr["splines"] = "line"  # of the arrows that have no route yet
@@ -148,13 +161,18 @@ def shares(story: Story) -> dict[str, str]:
     return {arrow_id(part.source, part.position): brief(part.amount) for part in sent}
 
 
-def row(box: Value, title: str, text: str, colour: str) -> str:
+def row(box: Value, title: str, lines: list[str], colour: str) -> str:
+    columns = ' face="Courier" point-size="12.5"' if box.shape and is_small(box.value) else ""
     # Graphviz writes a cell's id only if the cell has a tooltip.
     return (
         f'<tr><td align="left" width="42"><font color="{FAINT}" point-size="12">{title}</font></td>'
-        f'<td align="left" id="{box_id(box)}_{title}" tooltip="{title}">'
-        f'<font color="{colour}">{escaped(text)}</font></td></tr>'
+        f'<td align="left" balign="left" id="{box_id(box)}_{title}" tooltip="{title}">'
+        f'<font color="{colour}"{columns}>{broken(lines)}</font></td></tr>'
     )
+
+
+def broken(lines: list[str]) -> str:
+    return "<br/>".join(map(escaped, lines))
 
 
 def escaped(text: str) -> str:

@@ -1,6 +1,7 @@
 """Numbers, arrays and names as short pieces of plain text."""
 
 import re
+import textwrap
 from collections.abc import Callable, Iterable, Sequence
 from typing import Any, TypeVar
 
@@ -11,9 +12,10 @@ from ..engine.forgetting import is_stand_in
 
 Item = TypeVar("Item")
 
-INLINE_ENTRIES = 6
+SHORT = 6  # entries that can stand in a sentence
+SMALL = 36  # entries that are shown whole
+WIDEST_BLOCK, TALLEST_BLOCK = 60, 12
 LONGEST_NAME = 80
-WIDEST_BOX = 22
 NOT_KEPT = "not kept"
 
 
@@ -31,9 +33,17 @@ def is_numeric(item: Any) -> bool:
     return isinstance(item, (int, float))
 
 
+def is_short(item: Any) -> bool:
+    return is_numeric(item) and np.size(item) <= SHORT
+
+
 def is_small(item: Any) -> bool:
-    """Whether `brief` shows every entry."""
-    return is_numeric(item) and np.size(item) <= INLINE_ENTRIES
+    return is_numeric(item) and np.size(item) <= SMALL
+
+
+def is_spelled_out(item: Any) -> bool:
+    """Whether `brief` lists the entries. "all 1" says as much as a page of ones."""
+    return is_short(item) or (is_small(item) and not (item == item.flat[0]).all())
 
 
 def brief(item: Any) -> str:
@@ -44,13 +54,19 @@ def brief(item: Any) -> str:
         return NOT_KEPT
     if np.size(item) == 0:
         return "[]"
-    return nested(item) if is_small(item) else summary(item)
+    return nested(item) if is_spelled_out(item) else summary(item)
 
 
-def compact(item: Any) -> str:
-    """`brief`, for a box of the picture, where a few entries with many digits are already too wide."""
+def block(item: Any, width: int = 22) -> list[str]:
+    """`brief`, with a line for each row of a matrix that is wider than `width`."""
     text = brief(item)
-    return summary(item) if len(text) > WIDEST_BOX and is_small(item) else text
+    if len(text) <= width or not is_spelled_out(item) or not np.ndim(item):
+        return [text]
+    room = max(len(number(entry)) for entry in item.flat) if item.ndim > 1 else 0
+    style: Any = {"all": lambda entry: number(entry).rjust(room)}
+    rows = np.array2string(item, WIDEST_BLOCK, separator=", ", formatter=style, threshold=SMALL)
+    lines = [line for line in rows.splitlines() if line]
+    return lines if len(lines) <= TALLEST_BLOCK else textwrap.wrap(text, WIDEST_BLOCK)
 
 
 def nested(item: Array) -> str:
@@ -74,14 +90,18 @@ def summary(array: Array) -> str:
 
 def with_shape(item: Any) -> str:
     """`brief`, and the shape if that does not show it."""
-    return brief(item) if is_small(item) or not is_numeric(item) else f"{brief(item)}, shape {item.shape}"
+    return brief(item) + shape_note(item)
+
+
+def shape_note(item: Any) -> str:
+    return "" if is_spelled_out(item) or not is_numeric(item) else f", shape {item.shape}"
 
 
 def setting(item: Any) -> str:
     """An axis, an index or another argument that is not differentiated."""
     item = value_of(item)
     if is_numeric(item):
-        return brief(item) if is_small(item) else f"<array {item.shape}>"
+        return brief(item) if is_short(item) else f"<array {item.shape}>"
     if isinstance(item, slice):
         parts = [item.start, item.stop] + ([] if item.step is None else [item.step])
         return ":".join("" if part is None else str(part) for part in parts)

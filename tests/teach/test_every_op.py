@@ -7,7 +7,7 @@ from hypothesis import strategies as st
 
 import autograd_lite as ag
 from autograd_lite.engine import OPS
-from autograd_lite.teach.page import backward_frames, forward_frames
+from autograd_lite.teach.page import Script
 from autograd_lite.teach.source import source_of
 
 from ..cases import CASES
@@ -31,7 +31,8 @@ def test_the_explanation_ends_with_the_gradients_of_backward(name, data):
         return
     explanation = ag.explain(y)
     assert "source not available" not in str(explanation)
-    frames = [*forward_frames(explanation._story), *backward_frames(explanation._story)]
+    script = Script(explanation._story)
+    frames = [*script.forward(), *script.backward()]
     assert len(frames) >= 2 * len(explanation.steps) + 3
     y.backward(np.ones(y.shape))
     shown = [box.grad for box in explanation._story.leaves]

@@ -31,13 +31,13 @@ def test_boxes_show_names_ops_values_and_gradients():
 
 
 def test_parameters_inputs_and_constants_are_told_apart_and_large_arrays_summarised():
-    model, x = nn.Linear(30, 20), variable(np.ones(30, np.float32))
-    target = ag.Tensor(np.arange(20.0))
+    model, x = nn.Linear(30, 40), variable(np.ones(30, np.float32))
+    target = ag.Tensor(np.arange(40.0))
     found = boxes(ag.explain((model(x) - target).sum()).svg())
-    assert found["weight"][:3] == ["parameter", "shape", "(20, 30)"]
+    assert found["weight"][:3] == ["parameter", "shape", "(40, 30)"]
     assert found["weight"][-2:] == ["grad", "all 1"]
     assert found["x"][0] == "input"
-    assert found["target"] == ["constant", "shape", "(20,)", "value", "0 to 19"]
+    assert found["target"] == ["constant", "shape", "(40,)", "value", "0 to 39"]
 
 
 def test_names_stay_text_in_svg_and_dot():

@@ -113,8 +113,9 @@ def test_long_lists_lose_their_middle_unless_asked_for(tmp_path):
         (np.array([[1, 2], [3, 4]]), "[[1, 2], [3, 4]]"),
         (np.zeros((0, 3)), "[]"),
         (np.full(9, 0.25), "all 0.25"),
-        (np.arange(9) < 2, "2 of 9 True"),
-        (np.array([*range(6), np.nan, np.nan, -np.inf]), "0 to 5, 1 is -inf, 2 are nan"),
+        (np.arange(9).reshape(3, 3), "[[0, 1, 2], [3, 4, 5], [6, 7, 8]]"),
+        (np.arange(90) < 2, "2 of 90 True"),
+        (np.array([*range(60), np.nan, np.nan, -np.inf]), "0 to 59, 1 is -inf, 2 are nan"),
         ((slice(1, None), ..., None, 2), "(1:, ..., None, 2)"),
     ],
 )
