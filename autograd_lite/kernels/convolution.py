@@ -1,0 +1,206 @@
+"""Convolution and its two adjoints, as plans for the product kernels.
+
+Arrays have PyTorch's shapes, (batch, channels, *space), in any layout. Results have their channels last.
+"""
+
+import math
+from collections.abc import Iterator, Sequence
+from functools import lru_cache
+from itertools import pairwise, product
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from . import shares
+from .layout import Array, channels_last, to_first, to_last
+from .product import CHUNK, DEPTH, LONGEST, Job, apply, correlate, cut, even, grid
+from .tiles import routine
+from .windows import Sizes, Window
+
+
+class Run(NamedTuple):
+    """Along one axis, pixels with the same taps. The i-th and j-th read source + i*by_pixel + j*by_tap."""
+
+    pixels: range
+    taps: range
+    source: int
+    by_pixel: int
+    by_tap: int
+
+
+def runs(whole: Run, size: int) -> Iterator[Run]:
+    """Cut a run wherever a tap enters or leaves `range(size)`."""
+    pixels, taps, source, by_pixel, by_tap = whole
+    sources = source + by_pixel * np.arange(len(pixels))
+    near, far = (sources, size - 1 - sources) if by_tap > 0 else (size - 1 - sources, sources)
+    first, stop = np.clip([-(near // abs(by_tap)), far // abs(by_tap) + 1], 0, len(taps))
+    edges = np.flatnonzero(np.diff(first, prepend=-1, append=-1) | np.diff(stop, prepend=-1, append=-1))
+    for i, end in pairwise(edges.tolist()):
+        j = int(first[i])
+        yield Run(pixels[i:end], taps[j : stop[i]], source + i * by_pixel + j * by_tap, by_pixel, by_tap)
+
+
+def forward_runs(kernel: int, stride: int, dilation: int, padding: int, size: int, out: int) -> Iterator[Run]:
+    return runs(Run(range(out), range(kernel), -padding, stride, dilation), size)
+
+
+def transposed_runs(
+    kernel: int, stride: int, dilation: int, padding: int, size: int, out: int
+) -> Iterator[Run]:
+    """Inputs with the same remainder under the stride meet the same taps, as in a convolution of stride 1."""
+    common = math.gcd(stride, dilation)
+    for pixel in range(min(stride, size)):
+        tap = next((t for t in range(kernel) if (pixel + padding - t * dilation) % stride == 0), kernel)
+        source, taps = (pixel + padding - tap * dilation) // stride, range(tap, kernel, stride // common)
+        yield from runs(Run(range(pixel, size, stride), taps, source, 1, -dilation // common), out)
+
+
+def c_strides(shape: Sequence[int]) -> list[int]:
+    return [math.prod(shape[axis + 1 :]) for axis in range(len(shape))]
+
+
+def regions(
+    axes: list[list[Run]], batch: int, x: Sequence[int], y: Sequence[int], w: Sequence[int]
+) -> list[list[int]]:
+    """Each region's grids, from strides: (batch, *space, channel) of x and y, (channel, *taps) of a panel."""
+    found = []
+    for parts in product(*axes):
+        along = list(zip(parts, x[1:], y[1:], w[1:]))
+        origin = (
+            sum(run.source * sx for run, sx, _, _ in along),
+            sum(run.pixels.start * sy for run, _, sy, _ in along),
+        )
+        pixels = [(len(run.pixels), run.by_pixel * sx, run.pixels.step * sy) for run, sx, sy, _ in along]
+        taps = [(len(run.taps), run.by_tap * sx, run.taps.step * sw) for run, sx, _, sw in along]
+        found.append(grid(origin, [(batch, x[0], y[0]), *pixels]))
+        found.append(grid((0, sum(run.taps.start * sw for run, _, _, sw in along)), taps, (0, x[-1], w[0])))
+    return found
+
+
+class Plan(NamedTuple):
+    job: Job
+    regions: Array
+    shape: Sizes  # of y, with its channels last
+
+
+@lru_cache(maxsize=512)
+def plan(
+    kind: str,
+    dtype: np.dtype[Any],
+    batch: int,
+    strides: Sizes,
+    weight: Sizes,
+    window: Window,
+    groups: int,
+    team: int,
+) -> Plan:
+    """For a "forward" or "transposed" convolution, or its "weight" gradient. `strides` are those of x."""
+    taps, width, channels = math.prod(window.kernel), weight[0] // groups, weight[1]
+    w_width, w_channel, space = channels * taps, taps, window.out
+    if kind == "transposed":
+        width, channels, w_width, w_channel, space = channels, width, w_channel, w_width, window.size
+    shape, lanewise = (batch, *space, groups * width), groups > 1 and width == channels == 1
+    if lanewise:
+        width, groups = groups, 1
+    x = [stride // dtype.itemsize for stride in strides]
+    axes = [list((transposed_runs if kind == "transposed" else forward_runs)(*axis)) for axis in zip(*window)]
+    count, pixels, block = math.prod(map(len, axes)), math.prod(shape[:-1]), even(channels, DEPTH // taps)
+    if kind == "weight":
+        # Threads share out the panels if they can, as each chunk of the pixels costs a copy of the weight.
+        blocks = groups * -(-channels // block)
+        panels, pitch, _ = cut(dtype, width, blocks, pixels, LONGEST, 1)
+        chunks = -(-pixels // LONGEST)
+        if (tasks := blocks * panels * chunks) % team and tasks < 8 * team:
+            chunks = -(-chunks // team) * team
+    else:
+        panels, pitch, chunks = cut(dtype, width, groups, pixels, max(CHUNK, 150 * count), team)
+    grids = regions(axes, batch, x, c_strides(shape), c_strides((block, *window.kernel, pitch)))
+    padded = kind != "transposed" and any(size < taps for size, *_ in grids[1::2])
+    job = Job(
+        routine(dtype, lanewise),
+        count,
+        taps,
+        channels,
+        block,
+        width,
+        panels,
+        pitch,
+        chunks,
+        w_width,
+        w_channel,
+        x[-1],
+        int(lanewise),
+        groups,
+        1,
+        (channels * x[-1], 0),
+        (width * channels * taps, 0),
+        (width, 0),
+        block * taps * pitch + 64,
+        int(padded),
+    )
+    return Plan(job, np.array(grids, np.int64), shape)
+
+
+def readable(x: Array, groups: int) -> Array:
+    """(batch, *space, channels). Tiles read single entries, so a few channels may lie anywhere."""
+    return to_last(x) if groups == 1 and x.shape[1] <= 4 else channels_last(x)
+
+
+def team_for(batch: int, weight: Sizes, window: Window) -> int:
+    return shares(batch * math.prod(window.out) * weight[0] * (math.prod(weight[1:]) + 16) // 16)
+
+
+def filtered(
+    kind: str, x: Array, weight: Array, bias: Array | None, window: Window, groups: int
+) -> Array | None:
+    """None if padding was skipped that an infinite weight or a NaN would have turned into NaN."""
+    x, dtype, team = readable(x, groups), x.dtype, team_for(len(x), weight.shape, window)
+    job, grids, shape = plan(kind, dtype, len(x), x.strides, weight.shape, window, groups, team)
+    out, scratch = np.empty(shape, dtype), np.empty(team * job.scratch + 1, dtype)
+    scratch[-1] = 0
+    row = out if bias is None else np.ascontiguousarray(bias)
+    apply(team, job, grids, x, np.ascontiguousarray(weight), row, out, scratch, bias is not None)
+    return None if scratch[-1] else to_first(out)
+
+
+def with_zeros(x: Array, window: Window) -> tuple[Array, Window]:
+    """The input with its padding written out."""
+    ends = [(n - 1) * s + (k - 1) * d + 1 - p for k, s, d, p, _, n in zip(*window)]
+    x = np.pad(
+        x, [(0, 0), (0, 0), *[(p, max(end - n, 0)) for p, end, n in zip(window.padding, ends, window.size)]]
+    )
+    return x, window._replace(padding=(0,) * len(ends), size=x.shape[2:])
+
+
+def conv(x: Array, weight: Array, bias: Array | None, window: Window, groups: int) -> Array:
+    out = filtered("forward", x, weight, bias, window, groups)
+    if out is None:
+        x, window = with_zeros(x, window)
+        return conv(x, weight, bias, window, groups)
+    return out
+
+
+def conv_transpose(y: Array, weight: Array, bias: Array | None, window: Window, groups: int) -> Array:
+    out = filtered("transposed", y, weight, bias, window, groups)
+    assert out is not None
+    return out
+
+
+def conv_weight(x: Array, y: Array, window: Window, groups: int) -> tuple[Array, Array]:
+    """The gradients of the weight and the bias, from the input and the gradient of the result."""
+    dtype, shape = x.dtype, (y.shape[1], x.shape[1] // groups, *window.kernel)
+    source, team = readable(x, groups), team_for(len(x), shape, window)
+    job, grids, _ = plan("weight", dtype, len(x), source.strides, shape, window, groups, team)
+    weights, sums = np.empty((job.chunks, *shape), dtype), np.zeros((job.chunks, shape[0]), dtype)
+    correlate(team, job, grids, source, channels_last(y), weights, sums, np.empty(team * job.scratch, dtype))
+    bias = added(sums)
+    if job.padded and not math.isfinite(sum(bias.tolist())):  # times the padding, that is NaN
+        x, window = with_zeros(x, window)
+        return conv_weight(x, y, window, groups)
+    return added(weights), bias
+
+
+def added(parts: Array) -> Array:
+    if len(parts) <= 2:
+        return parts[0] if len(parts) == 1 else parts[0] + parts[1]
+    return parts.sum(0, np.float64).astype(parts.dtype)

@@ -1,0 +1,149 @@
+"""The inner loops of every product: a tile of the result, held in registers while its terms are added.
+
+    out[places[m] + n] = start[n] + sum over k of a[rows[m] + steps[k]] * b[lines[k] + n]
+
+The tables of offsets carry strides, dilation and the number of dimensions, so no patch is ever copied. The
+loops are written out as LLVM instructions, because a tile's shape depends on the CPU.
+"""
+
+import copy
+from functools import cache
+from typing import Any
+
+import numpy as np
+from llvmlite import ir
+from numba import types
+from numba.core import cgutils
+
+from .compiler import Entry, Pointer
+from .simd import I64, REGISTERS, Emitter, builtin, vector_of
+
+# For each width in vectors, the heights of the tiles. The first is the usual one, and the others finish a
+# column. Eight sums hide the latency of a multiply-add, and ten rows take all the registers for addresses.
+if REGISTERS >= 32:
+    HEIGHTS = {1: (8, 10, 4), 2: (8, 10, 4), 3: (8, 4), 4: (6, 4, 2)}
+else:
+    HEIGHTS = {1: (8, 10, 4), 2: (6, 4, 2), 3: (4, 2)}
+LANEWISE_HEIGHTS = {vectors: ((9, 5, 3, 3)[vectors - 1],) for vectors in HEIGHTS}
+WIDEST = max(HEIGHTS)
+SLACK = 16  # entries that may be written past the end of a table
+
+
+class Tiles:
+    """Writes the code of `routine`."""
+
+    def __init__(self, e: Emitter, dtype: Any, lanewise: bool) -> None:
+        self.e, self.build, self.lanewise = e, e.builder, lanewise
+        self.lanes, self.entry = vector_of(types.CPointer(dtype)).lanes, e.context.get_value_type(dtype)
+        self.a, self.b, self.out, start = (
+            e.builder.inttoptr(x, self.entry.as_pointer()) for x in e.values[:4]
+        )
+        self.rows, self.places, self.steps, self.lines = (
+            e.builder.inttoptr(x, I64.as_pointer()) for x in e.values[4:8]
+        )
+        self.height, self.depth, self.width = e.values[8:]
+        zeros = cgutils.alloca_once(e.builder, self.entry, WIDEST * self.lanes)
+        for at in range(0, WIDEST * self.lanes, self.lanes):
+            e.store(self.at(zeros, I64(at)), e.spread(self.entry(0), self.lanes))
+        self.start = e.builder.select(cgutils.is_null(e.builder, start), zeros, start)
+        self.adding = e.builder.zext(e.builder.icmp_unsigned("==", start, self.out), I64)
+
+    def at(self, pointer: Any, offset: Any) -> Any:
+        return self.build.gep(pointer, [offset])
+
+    def look_up(self, table: Any, index: Any, more: int = 0) -> Any:
+        return self.build.load(self.at(table, self.build.add(index, I64(more))))
+
+    def write(self) -> None:
+        build = self.build
+        for table in (self.rows, self.places):  # a tile that overhangs repeats the last row
+            last = self.e.spread(self.look_up(table, self.height, -1), SLACK)
+            self.e.store(self.at(table, self.height), last)
+        count = build.udiv(build.add(self.width, I64(self.lanes - 1)), I64(self.lanes))
+        for vectors, heights in (LANEWISE_HEIGHTS if self.lanewise else HEIGHTS).items():
+            with build.if_then(build.icmp_signed("==", count, I64(vectors))):
+                self.column(vectors, heights)
+
+    def column(self, vectors: int, heights: tuple[int, ...]) -> None:
+        """Tiles of the usual height until one tile can finish, and then the shortest that does."""
+        build, usual = self.build, I64(heights[0])
+        excess = build.sub(self.height, I64(max(heights) - heights[0] + 1))
+        split = build.mul(build.sdiv(excess, usual), usual)
+        left = build.sub(self.height, split)
+        last = I64(max(heights))
+        for height in sorted(heights, reverse=True):
+            last = build.select(build.icmp_signed("<=", left, I64(height)), I64(height), last)
+        for height in heights:
+            stop = build.select(build.icmp_signed("==", last, I64(height)), build.add(split, I64(1)), split)
+            with cgutils.for_range_slice(build, I64(0) if height == heights[0] else split, stop, usual) as (
+                m,
+                _,
+            ):
+                self.tile(m, height, vectors)
+
+    def tile(self, m: Any, height: int, vectors: int) -> None:
+        e, build, lanes = self.e, self.build, self.lanes
+        # The last vector ends where the row does and overlaps the one before, so only a lone one is masked.
+        columns = [I64(v * lanes) for v in range(vectors - 1)]
+        columns.append(build.sub(self.width, I64(lanes)) if columns else I64(0))
+        count = None if vectors > 1 else self.width
+
+        def load(row: Any) -> list[Any]:
+            return [e.load(self.at(row, column), lanes, count) for column in columns]
+
+        rows = [self.at(self.a, self.look_up(self.rows, m, i)) for i in range(height)]
+        zero = e.spread(self.entry(0), lanes)
+        sums = [[cgutils.alloca_once_value(build, zero) for _ in columns] for _ in rows]
+        with cgutils.for_range(build, self.depth) as loop:
+            step, line = (
+                self.look_up(self.steps, loop.index),
+                load(self.at(self.b, self.look_up(self.lines, loop.index))),
+            )
+            for row, slots in zip(rows, sums):
+                at = self.at(row, step)
+                factors = load(at) if self.lanewise else [e.spread(build.load(at), lanes)] * vectors
+                for slot, x, y in zip(slots, factors, line):
+                    build.store(e.llvm("fmuladd.{}", zero.type, zero.type, x, y, build.load(slot)), slot)
+        # Every load comes before every store, as rows may repeat and vectors overlap.
+        places = [self.look_up(self.places, m, i) for i in range(height)]
+        starts = [load(self.at(self.start, build.and_(place, build.neg(self.adding)))) for place in places]
+        totals = [[build.fadd(build.load(s), x) for s, x in zip(*pair)] for pair in zip(sums, starts)]
+        for place, values in zip(places, totals):
+            for column, value in zip(columns, values):
+                e.store(self.at(self.at(self.out, place), column), value, count)
+
+
+def write_loops(e: Emitter, lanewise: bool) -> Any:
+    module, signature = e.builder.module, ir.FunctionType(I64, [I64] * 11)
+    function = ir.Function(module, signature, module.get_unique_name("tiles"))
+    inner = copy.copy(e)
+    inner.builder, inner.values = ir.IRBuilder(function.append_basic_block()), function.args
+    Tiles(inner, e.kinds[0].dtype, lanewise).write()
+    inner.builder.ret(I64(0))
+    return e.builder.ptrtoint(function, I64)
+
+
+dense_loops = builtin(lambda like: types.int64)(lambda e: write_loops(e, False))
+lanewise_loops = builtin(lambda like: types.int64)(lambda e: write_loops(e, True))
+
+
+def dense_tiles(like: Pointer) -> Any:
+    return dense_loops(like)
+
+
+def lanewise_tiles(like: Pointer) -> Any:
+    return lanewise_loops(like)
+
+
+ENTRIES = [Entry(function, function) for function in (dense_tiles, lanewise_tiles)]
+
+
+@cache
+def routine(dtype: np.dtype[Any], lanewise: bool = False) -> int:
+    """The address of the compiled loops. Kernels call it, so that it is compiled once for all of them.
+
+    Its arguments are the addresses `a, b, out, start, rows, places, steps, lines`, then the counts of m, k
+    and n. A `start` of 0 stands for zeros, and `out` itself adds to what is there. A row has at most WIDEST
+    vectors. If `lanewise`, each n reads an entry of its own, `a[rows[m] + steps[k] + n]`.
+    """
+    return int(ENTRIES[lanewise](np.empty(0, dtype)))

@@ -1,0 +1,113 @@
+"""The product and convolution kernels against NumPy and the definitions, with guards around every buffer."""
+
+import numpy as np
+import pytest
+
+from autograd_lite import kernels
+from autograd_lite.nn.functional.geometry import sliding
+from tests.nn.test_windows import choices, convolution_by_loops
+
+pytest.importorskip("numba")
+
+GUARD = 80
+
+
+@pytest.fixture
+def guards(monkeypatch):
+    """New arrays hold NaN and lie between NaNs, which must still be there at the end."""
+    made, full = [], np.full
+
+    def empty(shape, dtype=float, order="C"):
+        size, dtype = int(np.prod(shape)), np.dtype(dtype)
+        made.append(full(size + 2 * GUARD, np.nan if dtype.kind == "f" else 77, dtype))
+        return made[-1][GUARD : GUARD + size].reshape(shape, order=order)
+
+    monkeypatch.setattr(np, "empty", empty)
+    yield
+    monkeypatch.undo()
+    for array in made:
+        expected = np.nan if array.dtype.kind == "f" else 77
+        np.testing.assert_array_equal(np.r_[array[:GUARD], array[-GUARD:]], expected)
+
+
+def arranged(random, x):
+    """The same values in some other layout, between guards."""
+    order = [range(x.ndim), [0, *range(2, x.ndim), 1][: x.ndim], random.permutation(x.ndim)][
+        random.integers(3)
+    ]
+    step = random.choice([1, 1, 1, -1, 2])
+    shape = [x.shape[axis] for axis in order]
+    out = np.empty((*shape[:-1], shape[-1] * abs(step)), x.dtype)[..., ::step].transpose(np.argsort(order))
+    out[...] = x
+    return out
+
+
+def draw(random, dtype, *shape):
+    """Small whole numbers, whose sums are exact in any order."""
+    return arranged(random, random.integers(-3, 4, shape).astype(dtype))
+
+
+@pytest.mark.parametrize("dtype", ["f4", "f8"])
+def test_matmul(guards, dtype):
+    random = np.random.default_rng(0)
+    for _ in range(150):
+        lead = [(), (), (3,), (2, 3), (2, 1, 2)][random.integers(5)]
+        m, k, n = (random.integers(1, random.choice([12, 70, 70, 70 if lead else 700])) for _ in range(3))
+        a, b = draw(random, dtype, *lead, m, k), draw(random, dtype, *lead, k, n)
+        bias = None if lead or random.integers(2) else draw(random, dtype, n)
+        with kernels.forced(True, random.integers(1, 5).item()):
+            found = kernels.product.matmul(a, b, bias)
+        np.testing.assert_array_equal(found, a.copy() @ b.copy() + (0 if bias is None else bias), strict=True)
+
+
+def draw_convolution(random, dtype):
+    axes = random.choice([1, 2, 2, 3])
+    options = [1, 2, 3, 3, 5][: 7 - axes], [1, 1, 2, 3], [1, 1, 1, 2], [0, 1, 1, 3]
+    kernel, stride, dilation, padding = choices(random, axes, *options)
+    size = [
+        max(d * (k - 1) - 2 * p, 0) + random.integers(1, [60, 12, 5][axes - 1])
+        for k, d, p in zip(kernel, dilation, padding)
+    ]
+    groups, inputs, outputs = [
+        (1, *random.integers(1, 20, 2)),
+        (1, *random.permutation([random.integers(1, 150), random.integers(1, 6)])),
+        (random.integers(2, 80), 1, 1),
+        (random.integers(2, 5), *random.integers(1, [4, 20])),
+    ][random.integers(4)]
+    x = draw(random, dtype, random.choice([1, 2, 7]), groups * inputs, *size)
+    window = sliding("", x.shape, kernel, stride, dilation, padding, padding)
+    weight, g = (
+        draw(random, dtype, groups * outputs, inputs, *kernel),
+        draw(random, dtype, len(x), groups * outputs, *window.out),
+    )
+    return x, weight, g, window, int(groups)
+
+
+@pytest.mark.parametrize("dtype", ["f4", "f8"])
+def test_convolution(guards, dtype):
+    random, kernel = np.random.default_rng(1), kernels.convolution
+    for trial in range(100):
+        x, weight, g, window, groups = draw_convolution(random, dtype)
+        bias = draw(random, dtype, len(weight))
+        if trial % 2:  # they reach what they would if the padding were zeros, and nothing else
+            spoiled = (x, weight, g)[trial % 3]
+            spoiled[tuple(random.integers(spoiled.shape))] = random.choice([np.nan, np.inf])
+        with kernels.forced(True, random.integers(1, 5).item()), np.errstate(invalid="ignore"):
+            found = (
+                kernel.conv(x, weight, bias, window, groups) - bias.reshape(-1, *[1] * len(window.out)),
+                kernel.conv_transpose(g, weight, None, window, groups),
+                *kernel.conv_weight(x, g, window, groups),
+            )
+            expected = convolution_by_loops(
+                x, weight, g, window.stride, window.padding, window.dilation, groups
+            )
+        for a, b in zip(found, (*expected, g.sum((0, *range(2, g.ndim)))), strict=True):
+            np.testing.assert_array_equal(a, b, strict=True)
+
+
+def test_long_sums_do_not_drift():
+    x = np.full((1, 2, 10**6), 0.1, "f4")
+    window = sliding("", x.shape, *[(1,)] * 3, (0,), (0,))
+    weight, bias = kernels.convolution.conv_weight(x, x, window, 1)
+    np.testing.assert_allclose([weight[..., 0], kernels.product.matmul(x[0], x[0].T)], 1e4, rtol=1e-5)
+    np.testing.assert_allclose(bias, 1e5, rtol=1e-5)
