@@ -10,7 +10,7 @@ from .simd import astype
 
 @inline
 def survives(index: Any, seed: int, threshold: int) -> Any:
-    """The mask at a vector of integer indices. It is `nn.functional.dropout`'s `survivors`, lane by lane."""
+    """The mask at a vector of integer indices. It is the op `survivors`, lane by lane."""
     h = astype(index, np.uint32) + seed
     h = (h ^ (h >> 16)) * 0x21F0AAAD ^ (seed >> 32)
     return ((h ^ (h >> 15)) * 0x735A2D97) >> 1 >= threshold

@@ -6,6 +6,7 @@ from typing import Any
 from numba import types
 
 from .compiler import inline
+from .fits import ERFCX
 from .simd import Emitter, Vector, builtin, copysign, fma, from_bits, splat, to_bits, vector_of, where
 
 Vec = Any  # a `simd.Vector`, which exists only in compiled code
@@ -21,19 +22,6 @@ def series(term: Any, single: int, double: int) -> tuple[tuple[float, ...], tupl
 EXPM1 = series(lambda k: 1 / math.factorial(k + 2), 6, 12)
 ATANH = series(lambda k: 2 / (2 * k + 3), 4, 10)
 ERF = series(lambda k: (-1) ** k * 2 / math.sqrt(math.pi) / math.factorial(k) / (2 * k + 1), 6, 12)
-# Chebyshev fits of (x + 3) exp(x²) erfc(x) in (x - 3) / (x + 3), from 0 to where erfc underflows.
-# fmt: off
-ERFCX = (
-    (1.07400691, -0.883394462, 0.590228433, -0.31046658, 0.119527171, -0.0268369188, -0.00121702874,
-     0.00307859951, -0.000498446351, -0.000333609153),
-    (1.0740069070883398, -0.8833944531698823, 0.5902283571040831, -0.31046726190069596, 0.11952776128822568,
-     -0.02682723462061399, -0.00121241664515857, 0.003034061946524045, -0.0005483095179104168,
-     -0.00027677741073757706, 0.00010756052666149774, 3.0396028447240188e-05, -1.7467376331706802e-05,
-     -4.742516909960526e-06, 2.7589750805712886e-06, 9.852489797829232e-07, -4.005693989316478e-07,
-     -2.1591848451053542e-07, 4.213362578734687e-08, 3.703700695311439e-08, -1.212284595117632e-09,
-     -2.9287016470755254e-09),
-)
-# fmt: on
 
 
 @builtin(lambda like, single, double: types.unliteral(double))

@@ -5,8 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from ..engine import Array, Tensor, as_tensor, value_of
-from ..engine.operands import real_array
+from ..engine import Array, Op, Tensor, as_tensor
 
 
 class InputError(ValueError):
@@ -18,8 +17,13 @@ class InputError(ValueError):
 def floating(x: Any) -> Tensor:
     """`x` as a tensor of floats: float32, unless it holds floats already."""
     x = x if isinstance(x, Tensor) else as_tensor(x)
-    tensor: Tensor = x if x._value.dtype.kind == "f" else x.astype(np.float32)
+    tensor: Tensor = x if x.dtype.kind == "f" else x.astype(np.float32)
     return tensor
+
+
+def widened(x: Tensor) -> Tensor:
+    """`x` in at least float32, for work whose squares and sums float16 cannot hold."""
+    return as_tensor(x, np.float32) if x.dtype == np.float16 else x
 
 
 def alike(lead: Any, *others: Any) -> list[Any]:
@@ -27,14 +31,14 @@ def alike(lead: Any, *others: Any) -> list[Any]:
     if not isinstance(lead, Tensor):
         given = [item.dtype for item in others if isinstance(item, Tensor) and item.dtype.kind == "f"]
         lead = as_tensor(lead, given[0] if given else None)
-    dtype = lead._value.dtype
+    dtype = lead.dtype
     if dtype.kind != "f":
         return alike(floating(lead), *others)
     tensors = [lead]
     for item in others:
         if isinstance(item, Tensor):
-            if item._value.dtype != dtype:
-                if item._node is not None and item.itemsize > dtype.itemsize:
+            if item.dtype != dtype:
+                if item.requires_grad and item.itemsize > dtype.itemsize:
                     return alike(lead.astype(item.dtype), *others)
                 item = item.astype(dtype)
         elif item is not None:
@@ -43,17 +47,29 @@ def alike(lead: Any, *others: Any) -> list[Any]:
     return tensors
 
 
-def indices(given: Any, what: str) -> Array:
-    """A private array of whole numbers. They may come as floats, as from a table."""
-    array = real_array(value_of(given))
-    if array.dtype.kind == "f" and not (np.isfinite(array) & (array == np.rint(array))).all():
+# Checks on values are ops, so that they also run when a function is replayed or batched.
+
+
+def whole_numbers(x: Array, what: str) -> Array:
+    if x.dtype.kind == "f" and not (np.isfinite(x) & (x == np.rint(x))).all():
         raise InputError(f"{what} must be whole numbers, but some are fractions or NaN")
-    return array.astype(np.intp)
+    return x.astype(np.intp)
 
 
-def in_range(array: Array, count: int) -> bool:
-    """Whether all these indices lie in range(count). Unsigned, a negative one is huge."""
-    return not array.size or 0 <= array.item(array.view(np.uintp).argmax()) < count
+def checked_range(x: Array, low: float, high: float, what: str, remedy: str = "") -> Array:
+    if x.size and (x.min() < low or x.max() > high):
+        raise InputError(f"{what} must lie from {low} to {high}, not from {x.min()} to {x.max()}{remedy}")
+    return x
+
+
+whole = Op("whole_numbers", whole_numbers, None)
+within = Op("within", checked_range, lambda g, out, x, **limits: g, elementwise=True)
+
+
+def indices(given: Any, what: str) -> Tensor:
+    """A tensor of whole numbers. They may come as floats, as from a table."""
+    x = as_tensor(given)
+    return x if x.dtype == np.intp else as_tensor(whole(x.detach(), what=what))
 
 
 def sizes(given: Any, count: int, name: str, least: int = 1) -> tuple[int, ...]:

@@ -69,3 +69,9 @@ def _(draw):
 def _(draw):
     random = np.random.default_rng(draw(st.integers(0, 99)))
     return as_example(F.batch_norm, (random.normal(size=(2, 3, 2)), *random.uniform(0.5, 2, (4, 3))))
+
+
+@case("nn.embedding at indices that came as floats")
+def _(draw):
+    table = np.random.default_rng(draw(st.integers(0, 99))).normal(size=(3, 2))
+    return as_example(lambda table: F.embedding([[2.0, 0.0], [2.0, 2.0]], table), (table,))

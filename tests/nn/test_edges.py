@@ -83,16 +83,6 @@ def test_an_empty_batch():
     assert not any(p.grad.any() for p in model.parameters())
 
 
-@pytest.mark.parametrize("arrange", [lambda p: p, lambda p: p[:, None].T[0]])
-def test_binary_cross_entropy_of_a_saturated_sigmoid(arrange):
-    x, target = np.float32([18, -120, 0.5, 30]), [0, 1, 1, 1]
-    value, gradient = ag.value_and_grad(
-        lambda x: F.binary_cross_entropy(arrange(F.sigmoid(x)), target, reduction="sum")
-    )(x)
-    assert value == pytest.approx(18 + 120 + np.log1p(np.exp(-0.5)))
-    assert_allclose(gradient, special.expit(x.astype(float)) - target, atol=1e-6)
-
-
 @pytest.mark.parametrize("options", [{}, {"weight": [1, 2]}, {"label_smoothing": 0.1}])
 def test_ignored_labels_count_for_nothing(options):
     x = np.array([[np.nan, 0], [1, 2]])
@@ -176,12 +166,6 @@ def test_in_place_layers_and_residuals():
     assert_allclose(ag.grad(in_place)(x), ag.grad(lambda x: (F.relu(norm(x) + x) ** 2).sum())(x))
 
 
-def test_float32_gelu_is_right_to_rounding():
-    x = np.concatenate([np.linspace(-12, 12, 100_001), [-1e30, -1e4, 1e4, 1e30]]).astype(np.float32)
-    error = F.gelu(x).data - x * special.ndtr(x.astype(float))
-    assert (np.abs(error) <= 2 * np.finfo(np.float32).eps * np.abs(x)).all()
-
-
 def test_dropout():
     x = ag.Tensor(ones((300, 300), np.float32), requires_grad=True)
     layer = nn.Dropout(0.3)
@@ -192,12 +176,6 @@ def test_dropout():
     assert_array_equal(x.grad, out.data)
     assert layer.eval()(x) is x
     assert not F.dropout(x, 1).data.any()
-
-
-@pytest.mark.parametrize("p", [0.001, 0.5, 0.999])
-def test_dropout_keeps_its_rate_between_multiples_of_a_byte(p):
-    dropped = (F.dropout(ones(10**6), p).data == 0).mean()
-    assert dropped == pytest.approx(p, abs=4 * np.sqrt(p * (1 - p) / 10**6))
 
 
 def test_logsigmoid():

@@ -1,7 +1,6 @@
 """Layers and losses as functions, with PyTorch's names and arguments (but `axis`, never `dim`)."""
 
 from .activations import (
-    dropout,
     elu,
     gelu,
     leaky_relu,
@@ -18,6 +17,7 @@ from .activations import (
 from .attention import scaled_dot_product_attention
 from .convolution import conv1d, conv2d, conv3d, conv_transpose1d, conv_transpose2d, conv_transpose3d
 from .dense import flatten, linear
+from .dropout import dropout
 from .embedding import embedding, one_hot
 from .losses import (
     binary_cross_entropy,
@@ -29,7 +29,7 @@ from .losses import (
     mse_loss,
     nll_loss,
 )
-from .normalization import batch_norm, group_norm, layer_norm
+from .normalization import batch_norm, group_norm, instance_norm, layer_norm, rms_norm
 from .pooling import (
     adaptive_avg_pool1d,
     adaptive_avg_pool2d,
@@ -72,6 +72,7 @@ __all__ = [
     "gelu",
     "group_norm",
     "huber_loss",
+    "instance_norm",
     "kl_div",
     "l1_loss",
     "layer_norm",
@@ -87,6 +88,7 @@ __all__ = [
     "nll_loss",
     "one_hot",
     "relu",
+    "rms_norm",
     "scaled_dot_product_attention",
     "sigmoid",
     "silu",

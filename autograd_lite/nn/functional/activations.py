@@ -1,14 +1,44 @@
-"""Activations and dropout. `inplace` is accepted as in PyTorch, and writes the result to the input."""
+"""Activations. `inplace` is accepted as in PyTorch, and writes the result to the input."""
 
+import math
 from typing import Any
 
 import numpy as np
 
-from ...engine import Array, Tensor, wrap, writes
-from ...ops import logspace
-from ...randomness import generator
-from ..inputs import check_choice, check_fraction, floating
-from ..kernels import activations as kernels
+from ...engine import FUNCTIONS, Array, Op, Tensor, as_tensor, writes
+from ...kernels.fits import ERFCX
+from ...ops import elementwise, logspace
+from ..inputs import check_choice, floating, widened
+
+rectified = Op(
+    "relu", lambda x: np.maximum(x, 0), lambda g, out, x: g * (out != 0), elementwise=True, selects=True
+)
+FUNCTIONS["relu"] = rectified
+
+
+def normal_cdf_forward(x: Array) -> Array:
+    """From a fit of erfc, which NumPy lacks. The lower tail keeps its digits."""
+    size = np.minimum(np.abs(x), 100)
+    inverse = 1 / (size * math.sqrt(0.5) + 3)
+    tail, where = 0, 1 - 6 * inverse
+    for coefficient in reversed(ERFCX[x.dtype.itemsize > 4]):
+        tail = tail * where + coefficient
+    tail *= 0.5 * inverse * np.exp(-0.5 * size * size)
+    return abs((x > 0) - tail)
+
+
+normal_cdf = Op(
+    "normal_cdf",
+    normal_cdf_forward,
+    lambda g, out, x: g * (np.exp(-0.5 * np.square(np.clip(x, -100, 100))) / math.sqrt(math.tau)),
+    elementwise=True,
+)
+log1p_exp = Op(
+    "softplus",
+    lambda x: np.maximum(x, 0) + np.log1p(np.exp(-np.abs(x))),  # which cannot overflow
+    lambda g, out, x: g * elementwise.sigmoid(x),
+    elementwise=True,
+)
 
 
 def finish(input: Any, result: Tensor, inplace: bool) -> Tensor:
@@ -23,35 +53,39 @@ def relu(input: Any, inplace: bool = False) -> Tensor:
 
 
 def leaky_relu(input: Any, negative_slope: float = 0.01, inplace: bool = False) -> Tensor:
-    return finish(input, kernels.leaky_relu(floating(input), slope=float(negative_slope)), inplace)
+    x = floating(input)
+    return finish(input, as_tensor(np.where(x > 0, x, x * float(negative_slope))), inplace)
 
 
 def elu(input: Any, alpha: float = 1.0, inplace: bool = False) -> Tensor:
-    return finish(input, kernels.elu(floating(input), alpha=float(alpha)), inplace)
+    x = floating(input)
+    return finish(input, x.relu() + float(alpha) * np.expm1(np.where(x > 0, 0, x)), inplace)
 
 
 def silu(input: Any, inplace: bool = False) -> Tensor:
-    return finish(input, kernels.silu(floating(input)), inplace)
+    x = floating(input)
+    return finish(input, x * x.sigmoid(), inplace)
+
+
+def tanh_gate(x: Tensor) -> Any:
+    """(1 + tanh(u)) / 2 is sigmoid(2 u), which keeps its digits near 0. The clip is where it is flat."""
+    return (x * (1 + 0.044715 * np.square(np.clip(x, -100, 100))) * math.sqrt(8 / math.pi)).sigmoid()
 
 
 def gelu(input: Any, approximate: str = "none") -> Tensor:
     check_choice("approximate", approximate, "none", "tanh")
-    result: Tensor = (kernels.gelu if approximate == "none" else kernels.gelu_tanh)(floating(input))
-    return result
+    x = widened(given := floating(input))
+    return as_tensor(x * (normal_cdf(x) if approximate == "none" else tanh_gate(x)), given.dtype)
 
 
 def softplus(input: Any, beta: float = 1.0, threshold: float = 20.0) -> Tensor:
     """`log(1 + exp(beta * x)) / beta`, and `x` itself where `beta * x` is above `threshold`."""
     x = floating(input)
-    scaled = x if beta == 1 else x * beta
-    smooth = kernels.softplus(scaled) if beta == 1 else kernels.softplus(scaled) / beta
-    result: Tensor = np.where(linear, x, smooth) if (linear := scaled > threshold).any() else smooth  # type: ignore[assignment]
-    return result
+    return as_tensor(np.where(x * beta > threshold, x, log1p_exp(x * beta) / beta), x.dtype)
 
 
 def logsigmoid(input: Any) -> Tensor:
-    result: Tensor = -kernels.softplus(-floating(input))
-    return result
+    return as_tensor(-log1p_exp(-floating(input)))
 
 
 def sigmoid(input: Any) -> Tensor:
@@ -75,23 +109,3 @@ def log_softmax(input: Any, axis: Any = -1) -> Tensor:
 def logsumexp(input: Any, axis: Any = None, keepdims: bool = False) -> Tensor:
     result: Tensor = logspace.logsumexp(floating(input), axis, keepdims)
     return result
-
-
-def survivors(count: int, p: float) -> Array:
-    """Each is False with probability `p`. One random byte decides, but for the rare one that lands on `p`."""
-    draws = generator().bit_generator.random_raw((count + 7) // 8).view(np.uint8)[:count]
-    level = min(int(256 * p), 255)
-    keep, ties = draws > level, (draws == level).nonzero()[0]
-    keep[ties] = generator().random(len(ties)) >= 256 * p - level
-    return keep
-
-
-def dropout(input: Any, p: float = 0.5, training: bool = True, inplace: bool = False) -> Tensor:
-    """Zero each entry with probability `p`, and scale the others to keep the mean."""
-    check_fraction("the dropout probability p", p)
-    x = floating(input)
-    if not training or p == 0:
-        return x
-    keep = np.empty_like(x._value, bool)  # stored as x is, but drawn in an order that ignores the storage
-    keep[...] = survivors(x.size, float(p)).reshape(x.shape)
-    return finish(input, kernels.dropout(x, wrap(keep), scale=1 / (1 - float(p)) if p < 1 else 0.0), inplace)

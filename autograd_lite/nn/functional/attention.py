@@ -7,7 +7,8 @@ import numpy as np
 
 from ...engine import Array, Op, Tensor, as_tensor
 from ..inputs import InputError, alike
-from .activations import dropout, softmax
+from .activations import softmax
+from .dropout import dropout
 
 # A barred pair of a query and a key must not meet at all, as 0 * NaN is NaN. These two products leave such
 # pairs out, and each is the other's rule.

@@ -4,29 +4,23 @@ from typing import Any
 
 import numpy as np
 
-from ...engine import Tensor, as_tensor, wrap
-from ..inputs import InputError, floating, in_range, indices
-
-
-def checked_indices(given: Any, count: int, what: str) -> Any:
-    rows = indices(given, what)
-    if not in_range(rows, count):
-        raise InputError(f"{what} must lie from 0 to {count - 1}, but run from {rows.min()} to {rows.max()}")
-    return rows
+from ...engine import Tensor, as_tensor
+from ..inputs import floating, indices, within
 
 
 def embedding(input: Any, weight: Any, padding_idx: int | None = None) -> Tensor:
     """The rows of `weight` at `input`. The row at `padding_idx` gets no gradient."""
-    table = floating(weight)
-    rows = checked_indices(input, len(table), f"the indices into an embedding of shape {table.shape}")
+    table, what = floating(weight), "the indices into an embedding"
+    rows = within(indices(input, what), low=0, high=len(table) - 1, what=what)
     if padding_idx is None:
         return table[rows]
-    padding = (rows == range(len(table))[padding_idx])[..., None]
-    return as_tensor(np.where(padding, table._value[padding_idx], table[rows]))
+    found = table[rows]
+    return as_tensor(np.where((rows == range(len(table))[padding_idx])[..., None], found.detach(), found))
 
 
 def one_hot(input: Any, num_classes: int = -1) -> Tensor:
+    labels = indices(input, "labels")
     if num_classes < 0:
-        num_classes = int(indices(input, "labels").max(initial=-1)) + 1
-    labels = checked_indices(input, num_classes, "labels")
-    return wrap((labels[..., None] == np.arange(num_classes)).astype(np.int64))
+        num_classes = max(int(labels.max()) + 1, 1) if labels.size else 0
+    labels = within(labels, low=0, high=num_classes - 1, what="labels")
+    return as_tensor(labels[..., None] == np.arange(num_classes), np.int64)

@@ -4,11 +4,31 @@ from typing import Any
 
 import numpy as np
 
-from ...engine import Array, Node, Tensor, as_tensor, value_of, wrap
-from ...ops.elementwise import sigmoid
-from ..inputs import InputError, alike, check_choice, check_fraction, check_shape, floating, in_range, indices
-from ..kernels import losses as kernels
-from .activations import log_softmax
+from ...engine import Array, Op, Tensor, as_tensor
+from ..inputs import InputError, alike, check_choice, check_fraction, check_shape, floating, indices, within
+from .activations import log1p_exp, log_softmax
+
+
+def weighted_forward(weight: Array, x: Array) -> Array:
+    with np.errstate(invalid="ignore"):
+        out = weight * x
+    return np.where(weight == 0, 0, out) if np.isnan(out).any() else out
+
+
+# A weight of 0 removes its term, even an infinite one: 0 * log(0) is 0 in a loss.
+weighted = Op(
+    "weighted",
+    weighted_forward,
+    lambda g, out, weight, x: g * x,
+    lambda g, out, weight, x: g * weight,
+    elementwise=True,
+)
+huber = Op(
+    "huber",
+    lambda error, delta: (near := np.clip(error, -delta, delta)) * (error - 0.5 * near),
+    lambda g, out, error, delta: g * np.clip(error, -delta, delta),
+    elementwise=True,
+)
 
 
 def reduced(losses: Array, reduction: str) -> Tensor:
@@ -30,8 +50,6 @@ def pair(name: str, input: Any, target: Any) -> list[Any]:
 
 def mse_loss(input: Any, target: Any, *, reduction: str = "mean") -> Tensor:
     x, y = pair("mse_loss", input, target)
-    if reduction == "mean" and x.size:
-        return as_tensor(kernels.mean_squared_error(x, y))
     return reduced(np.square(x - y), reduction)
 
 
@@ -44,7 +62,7 @@ def huber_loss(input: Any, target: Any, reduction: str = "mean", delta: float = 
     if not delta > 0:
         raise InputError(f"delta must be positive, not {delta}")
     x, y = pair("huber_loss", input, target)
-    return reduced(kernels.huber(x - y, delta=float(delta)), reduction)
+    return reduced(huber(x - y, delta=float(delta)), reduction)
 
 
 def kl_div(input: Any, target: Any, *, reduction: str = "mean", log_target: bool = False) -> Tensor:
@@ -52,7 +70,7 @@ def kl_div(input: Any, target: Any, *, reduction: str = "mean", log_target: bool
     log_q, y = pair("kl_div", input, target)
     p = np.exp(y) if log_target else y
     log_p = np.where(p == 0, 0, y) if log_target else np.log(np.where(p == 0, 1, p))
-    losses = kernels.weighted(p, log_p - log_q)
+    losses = weighted(p, log_p - log_q)
     if reduction == "batchmean":
         return reduced(losses, "sum") / max(len(log_q) if log_q.ndim else 1, 1)
     return reduced(losses, reduction)
@@ -68,11 +86,13 @@ def weighed(name: str, losses: Array, weight: Any) -> Array:
     tail = losses.shape[losses.ndim - weight.ndim :]
     if weight.ndim > losses.ndim or any(a not in (1, b) for a, b in zip(weight.shape, tail)):
         raise InputError(f"{name} got weights of shape {weight.shape} for an input of shape {losses.shape}")
-    return kernels.weighted(weight, losses)
+    return weighted(weight, losses)
 
 
 def logit_losses(name: str, logits: Tensor, target: Tensor, pos_weight: Any = None) -> Array:
-    return kernels.logit_loss(logits, weighed(name, target, pos_weight), 1 - target)
+    return weighted(weighed(name, target, pos_weight), log1p_exp(-logits)) + weighted(
+        1 - target, log1p_exp(logits)
+    )
 
 
 def binary_cross_entropy_with_logits(
@@ -83,40 +103,34 @@ def binary_cross_entropy_with_logits(
     return reduced(weighed(name, logit_losses(name, logits, y, pos_weight), weight), reduction)
 
 
+def floored_log(x: Array, log: np.ufunc) -> Array:
+    """As in PyTorch, a log-probability stops at -100, so that a certain mistake has a finite loss."""
+    with np.errstate(divide="ignore"):
+        return np.maximum(log(x), -100)
+
+
+def probability_rule(g: Array, out: Array, p: Array, y: Array) -> Array:
+    """At exactly 0 or 1 the slope is its limit if the target agrees, and steep but finite if not."""
+    tiny = p.dtype.type(max(1e-12, float(np.finfo(p.dtype).tiny)))
+    return g * ((1 - y) / (1 - p + tiny * (p == 1)) - y / (p + tiny * (p == 0)))
+
+
+probability_loss = Op(
+    "binary_cross_entropy",
+    lambda p, y: -(y * floored_log(p, np.log) + (1 - y) * floored_log(-p, np.log1p)),
+    probability_rule,
+    lambda g, out, p, y: g * (floored_log(-p, np.log1p) - floored_log(p, np.log)),
+    elementwise=True,
+)
+
+
 def binary_cross_entropy(input: Any, target: Any, weight: Any = None, *, reduction: str = "mean") -> Tensor:
-    """The input holds probabilities. Where a sigmoid rounded one to 0 or 1, its logit is used instead."""
-    name = "binary_cross_entropy"
+    """The input holds probabilities."""
+    name, remedy = "binary_cross_entropy", ": for raw scores use binary_cross_entropy_with_logits"
     p, y = pair(name, input, target)
-    for what, values in [("input", value_of(p)), ("target", value_of(y))]:
-        if values.min(initial=0) < 0 or values.max(initial=1) > 1:
-            raise InputError(
-                f"{name} needs an {what} from 0 to 1, but it runs from {values.min()} to {values.max()}: "
-                "for raw scores use binary_cross_entropy_with_logits"
-            )
-    rounded = np.minimum(value_of(p), 1 - value_of(p)) < np.sqrt(np.finfo(p.dtype).eps)
-    logits = logits_behind(p._node) if rounded.any() else None
-    if logits is not None:
-        rounded &= np.isclose(sigmoid(value_of(logits)), value_of(p), atol=0)  # unless `.data` was edited
-        p = np.where(rounded, 0.5, p)
-    losses = kernels.probability_loss(p, y)
-    if logits is not None:
-        losses = np.where(rounded, logit_losses(name, logits, y), losses)
-    return reduced(weighed(name, losses, weight), reduction)
-
-
-REARRANGEMENTS = {"reshape", "transpose", "getitem", "copy", "astype", "identity", "concatenate", "stack"}
-
-
-def logits_behind(node: Node | None) -> Tensor | None:
-    """`z`, if the graph shows that the node's value is `sigmoid(z)`, perhaps rearranged since."""
-    if node is None or node.op is None or node.released or not node.op.built_in:
-        return None
-    if node.op.name in (sigmoid.name, "expit"):
-        return wrap(node.args[0], node.parents[0])
-    if node.op.name not in REARRANGEMENTS:
-        return None
-    logits = list(map(logits_behind, node.parents))
-    return None if any(z is None for z in logits) else as_tensor(node.op(*logits, **node.settings))
+    y = within(y, low=0, high=1, what="the target of binary_cross_entropy")
+    p = within(p, low=0, high=1, what="the input of binary_cross_entropy", remedy=remedy)
+    return reduced(weighed(name, probability_loss(p, y), weight), reduction)
 
 
 # Many classes
@@ -135,40 +149,70 @@ def class_rows(name: str, x: Tensor, target_shape: tuple[int, ...]) -> Tensor:
     return x[None] if x.ndim == 1 else x.transpose(0, *range(2, x.ndim), 1).reshape(-1, x.shape[1])
 
 
+def kept_labels(labels: Array, classes: int, ignore_index: int) -> Array:
+    """Which labels count. It refuses any that is neither a class nor ignored."""
+    kept = labels != ignore_index
+    if np.count_nonzero(stray := kept & (labels.view(np.uintp) >= classes)):  # unsigned, negatives are huge
+        raise InputError(
+            f"the target holds the label {labels[stray][0]}, but the input has {classes} classes: "
+            f"labels run from 0 to {classes - 1}, or are ignore_index"
+        )
+    return kept
+
+
+def nll_forward(log_p: Array, labels: Array, ignore_index: int, mean: bool) -> Array:
+    rows = kept_labels(labels, log_p.shape[1], ignore_index).nonzero()[0]
+    losses = np.zeros(len(labels), log_p.dtype)
+    losses[rows] = -log_p[rows, labels[rows]]
+    return losses.dtype.type(np.add.reduce(losses, dtype=np.float64) / max(len(rows), 1)) if mean else losses
+
+
+def nll_rule(g: Array, out: Array, log_p: Array, labels: Array, ignore_index: int, mean: bool) -> Array:
+    kept = labels != ignore_index
+    share = (g / np.maximum(kept.sum(), 1)).astype(g.dtype) if mean else g[:, None]
+    return np.where(np.where(kept, labels, -1)[:, None] == np.arange(log_p.shape[1]), -share, 0)
+
+
+# Each row's negative log-likelihood, which is 0 for an ignored label; or the mean of those that count.
+nll = Op("nll", nll_forward, nll_rule, None, selects=True)
+
+
 def label_losses(
     name: str, x: Tensor, target: Any, weight: Any, ignore_index: int, reduction: str, smoothing: float
 ) -> Tensor:
-    labels = indices(target, "class labels")
-    shape, rows, labels = labels.shape, class_rows(name, x, labels.shape), labels.ravel()
-    classes, kept = rows.shape[1], None
-    if 0 <= ignore_index < classes or not in_range(labels, classes):
-        kept = labels != ignore_index
-        rows, labels = rows[kept], labels[kept]
-        if not in_range(labels, classes):
-            stray = labels[(labels < 0) | (labels >= classes)][0]
-            raise InputError(
-                f"{name} got the label {stray}, but an input of shape "
-                f"{x.shape} has {classes} classes: labels run from 0 to {classes - 1}, or are ignore_index"
-            )
-    if name == "nll_loss":
-        losses = -rows[np.arange(len(labels)), labels]
-    elif weight is None and not smoothing and reduction == "mean":
-        return as_tensor(kernels.cross_entropy(rows, labels=labels, scale=1 / max(len(labels), 1)))
-    else:
-        losses = kernels.cross_entropy(rows, labels=labels, scale=None)
-    total: Any = len(labels)
+    given = indices(target, "class labels")
+    rows, labels = class_rows(name, x, given.shape), given if given.ndim == 1 else given.reshape(-1)
+    log_p = rows if name == "nll_loss" else log_softmax(rows, axis=1)
+    plain_mean = reduction == "mean" and weight is None and not smoothing
+    losses = nll(log_p, labels, ignore_index=ignore_index, mean=plain_mean)
+    if plain_mean:
+        return as_tensor(losses)
+    kept = labels != ignore_index
+    shares = kept if weight is None else np.where(kept, weight[np.where(kept, labels, 0)], 0)
     if weight is not None:
-        losses, total = kernels.weighted(weight[labels], losses), weight[labels].sum()
+        losses = weighted(shares, losses)
     if smoothing:
-        spread = -weighed(name, log_softmax(rows, axis=1), weight).mean(axis=1)
-        losses = (1 - smoothing) * losses + smoothing * spread
-    if reduction != "none":
-        loss = reduced(losses, "sum")
-        return loss / total if reduction == "mean" and total != 0 else loss
-    if kept is not None:
-        losses, some = wrap(np.zeros(len(kept), losses.dtype)), losses
-        losses[kept] = some
-    return as_tensor(losses.reshape(shape))
+        spread = -weighed(name, log_p, weight).mean(axis=1)
+        losses = (1 - smoothing) * losses + smoothing * np.where(kept, spread, 0)
+    if reduction != "mean":
+        return reduced(losses.reshape(given.shape), reduction)
+    total = shares.sum(dtype=np.float64)
+    return as_tensor(losses.sum(dtype=np.float64) / np.where(total == 0, 1, total), x.dtype)
+
+
+def checked_probabilities(p: Array, axis: int) -> Array:
+    """Refuse labels that happen to have the input's shape. Whole numbers can only be one-hot."""
+    not_one_hot = p.dtype.kind != "f" and ((p < 0).any() or (p.sum(axis) > 1).any())
+    if not_one_hot or (p.ndim == 1 and (p > 1).any()) or (p.shape[axis] == 1 and (p != 1).any()):
+        raise InputError(
+            f"cross_entropy got an input and a target both of shape {p.shape}, but the target is not a "
+            "probability for each class: labels of (batch,) need an input of (batch, classes); for one logit "
+            "a sample, use binary_cross_entropy_with_logits"
+        )
+    return p
+
+
+probabilities = Op("probabilities", checked_probabilities, lambda g, out, p, axis: g, elementwise=True)
 
 
 def class_weights(name: str, x: Tensor, weight: Any, reduction: str) -> Tensor | None:
@@ -205,16 +249,10 @@ def cross_entropy(
     weight = class_weights(name, x, weight, reduction)
     if np.shape(target) != x.shape or not x.ndim:
         return label_losses(name, x, target, weight, ignore_index, reduction, label_smoothing)
-    x, p = alike(x, target)
     axis = min(1, x.ndim - 1)
-    if (x.ndim == 1 and np.any(p > 1)) or (x.shape[axis] == 1 and np.any(p != 1)):
-        raise InputError(
-            f"{name} got an input and a target both of shape {x.shape}, but the target is not a probability "
-            "for each class: labels of (batch,) need an input of (batch, classes); for one logit "
-            "a sample, use binary_cross_entropy_with_logits"
-        )
+    x, p = alike(x, probabilities(as_tensor(target), axis=axis))
     if label_smoothing:
         p = p * (1 - label_smoothing) + label_smoothing / x.shape[axis]
     if weight is not None:
         p = p * weight.reshape(-1, *[1] * (x.ndim - 2))
-    return reduced(-kernels.weighted(p, log_softmax(x, axis)).sum(axis), reduction)
+    return reduced(-weighted(p, log_softmax(x, axis)).sum(axis), reduction)

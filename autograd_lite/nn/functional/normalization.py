@@ -1,22 +1,88 @@
-"""Batch, layer and group norm. Each arranges its input so that what is normalised together is a row."""
+"""Batch, instance, group, layer and RMS norm. They differ in the axes that they normalise over."""
 
 import math
 from typing import Any
 
 import numpy as np
 
-from ...engine import Array, Tensor, as_tensor, value_of
+from ...engine import Array, Op, Tensor, as_tensor
 from ...ops.arguments import integers
-from ..inputs import InputError, alike, check_shape
-from ..kernels import normalization as kernels
+from ..inputs import InputError, alike, check_shape, widened
+
+Axes = tuple[int, ...]
 
 
-def operands(input: Any, weight: Any, bias: Any) -> list[Any]:
+@np.errstate(over="ignore")
+def root_mean_square_forward(x: Array, axis: Axes, eps: float) -> Array:
+    count = max(math.prod(x.shape[i] for i in axis), 1)
+    root = np.sqrt(np.add.reduce(x * x, axis, np.float64, keepdims=True) / count + eps)
+    if np.isinf(root).any():  # the squares overflowed, which hypot avoids
+        safe = np.hypot.reduce(x / math.sqrt(count), axis, np.float64, keepdims=True)
+        root = np.where(np.isinf(root), safe, root)
+    return root.astype(x.dtype)
+
+
+root_mean_square = Op(
+    "root_mean_square",
+    root_mean_square_forward,
+    lambda g, out, x, axis, eps: x / out * (g * (out.size / max(x.size, 1))),
+)
+
+
+def centred(x: Tensor, axis: Axes) -> tuple[Any, Any]:
+    """`x` less its mean, and the mean. The second pass removes the first one's rounding error."""
+    rough = x.detach().mean(axis, keepdims=True)
+    x = x - rough
+    rest = x.mean(axis, keepdims=True)
+    return x - rest, rough + rest
+
+
+def affine(x: Any, weight: Any, bias: Any) -> Any:
+    x = x if weight is None else x * weight
+    return x if bias is None else x + bias
+
+
+def along_channels(item: Any, ndim: int) -> Any:
+    return None if item is None else item.reshape(-1, *[1] * (ndim - 2))
+
+
+def normalized_rows(x: Tensor, weight: Any, bias: Any, axes: int, eps: float, centre: bool) -> Any:
+    """Over the last `axes` axes."""
+    axis = tuple(range(x.ndim - axes, x.ndim))
+    x = centred(x, axis)[0] if centre and x.size else x
+    return affine(x / root_mean_square(x, axis=axis, eps=eps), weight, bias)
+
+
+def normalized_channels(x: Tensor, weight: Any, bias: Any, groups: int | None, eps: float) -> Any:
+    """Over each sample's groups of channels; or if `groups` is None, over each channel of the whole batch.
+
+    It also gives the means and the variances.
+    """
+    parts = x if groups is None else x.reshape(len(x), groups, math.prod(x.shape[1:]) // groups)
+    axis = (0, *range(2, x.ndim)) if groups is None else (2,)
+    parts, mean = centred(parts, axis)
+    out = (parts / root_mean_square(parts, axis=axis, eps=eps)).reshape(x.shape)
+    deviation = root_mean_square(parts.detach(), axis=axis, eps=0.0)
+    out = affine(out, along_channels(weight, x.ndim), along_channels(bias, x.ndim))
+    return out, mean.detach().squeeze(axis), np.square(deviation.squeeze(axis))
+
+
+def rescaled(x: Tensor, mean: Any, variance: Any, weight: Any, bias: Any, eps: float) -> Any:
+    """Normalised by given statistics. The mean goes first, while a large one still cancels exactly."""
+    scale = (1 if weight is None else weight) / np.sqrt(variance + eps)
+    mean, scale, bias = (along_channels(item, x.ndim) for item in (mean, scale, bias))
+    return affine(x - mean, scale, bias)
+
+
+def operands(name: str, input: Any, weight: Any, bias: Any, eps: float) -> tuple[Any, ...]:
+    """The result's dtype, then the three tensors in a dtype to work in."""
+    if not eps >= 0:
+        raise InputError(f"the eps of {name} must not be negative, but is {eps}")
     if weight is None:
         x, bias = alike(input, bias)
     else:
         weight, x, bias = alike(weight, input, bias)
-    return [x, weight, bias]
+    return x.dtype, *[None if item is None else widened(item) for item in (x, weight, bias)]
 
 
 def check_channels(name: str, x: Tensor, **per_channel: Any) -> None:
@@ -28,8 +94,46 @@ def check_channels(name: str, x: Tensor, **per_channel: Any) -> None:
             )
 
 
-def along_channels(item: Any, ndim: int) -> Any:
-    return None if item is None else item.reshape(-1, *[1] * (ndim - 2))
+def tracking_norm(
+    name: str,
+    input: Any,
+    means: Any,
+    variances: Any,
+    weight: Any,
+    bias: Any,
+    own: bool,
+    momentum: Any,
+    eps: float,
+) -> Tensor:
+    """Batch or instance norm: by the input's `own` statistics, which update the running ones, or by those."""
+    if weight is None and isinstance(means, Tensor) and not isinstance(input, Tensor):
+        input = alike(means, input)[1]
+    dtype, x, weight, bias = operands(name, input, weight, bias, eps)
+    check_channels(name, x, running_mean=means, running_var=variances, weight=weight, bias=bias)
+    if not own:
+        if means is None or variances is None:
+            raise InputError(
+                f"{name} needs running_mean and running_var, unless it uses the input's statistics"
+            )
+        statistics = as_tensor(means, x.dtype), as_tensor(variances, x.dtype)
+        return as_tensor(rescaled(x, *statistics, weight, bias, eps=float(eps)), dtype)
+    batch = name == "batch_norm"
+    count = math.prod(x.shape[2:]) * (len(x) if batch else 1)
+    if count < 2:
+        remedy = "use a larger batch, drop_last=True, or eval()" if batch else "use layer_norm for vectors"
+        raise InputError(
+            f"{name} needs more than one value for each channel in training, but the input has shape "
+            f"{x.shape}: {remedy}"
+        )
+    if not x.size:
+        return as_tensor(x, dtype)
+    out, mean, variance = normalized_channels(
+        x, weight, bias, groups=None if batch else x.shape[1], eps=float(eps)
+    )
+    for running, seen, unbias in (means, mean, 1), (variances, variance, count / (count - 1)):
+        if running is not None:
+            running[...] = (1 - momentum) * running + momentum * unbias * (seen if batch else seen.mean(0))
+    return as_tensor(out, dtype)
 
 
 def batch_norm(
@@ -39,68 +143,62 @@ def batch_norm(
     weight: Any = None,
     bias: Any = None,
     training: bool = False,
-    momentum: float = 0.1,
+    momentum: float | Tensor = 0.1,
     eps: float = 1e-5,
 ) -> Tensor:
     """Normalise each channel: in training by the batch's statistics, which update the running ones."""
-    if weight is None and isinstance(running_mean, Tensor) and not isinstance(input, Tensor):
-        input = alike(running_mean, input)[1]
-    x, weight, bias = operands(input, weight, bias)
-    check_channels(
-        "batch_norm", x, running_mean=running_mean, running_var=running_var, weight=weight, bias=bias
+    return tracking_norm(
+        "batch_norm", input, running_mean, running_var, weight, bias, training, momentum, eps
     )
-    if not training:
-        if running_mean is None or running_var is None:
-            raise InputError("batch_norm needs running_mean and running_var unless training=True")
-        mean, deviation = as_tensor(running_mean, x.dtype), (as_tensor(running_var, x.dtype) + eps).sqrt()
-        scale = (1 if weight is None else weight) / deviation
-        return as_tensor(kernels.rescale(x, *[along_channels(item, x.ndim) for item in (mean, scale, bias)]))
-    count = len(x) * math.prod(x.shape[2:])
-    if count < 2:
-        raise InputError(
-            f"batch_norm needs more than one value for each channel in training, but the input has shape "
-            f"{x.shape}: use a larger batch, drop_last=True, or eval()"
-        )
-    out, (mean, rest, variance, _) = kernels.batch_norm.with_saved(x, weight, bias, eps=float(eps))
-    update(running_mean, mean + rest, momentum)
-    update(running_var, variance * (count / (count - 1)), momentum)
-    return out
 
 
-def update(running: Any, seen: Array, momentum: float) -> None:
-    if running is not None:
-        value = (1 - momentum) * value_of(running) + momentum * seen[:, 0]
-        if isinstance(running, Tensor):
-            running.data = value
-        else:
-            running[...] = value
-
-
-def layer_norm(
-    input: Any, normalized_shape: Any, weight: Any = None, bias: Any = None, eps: float = 1e-5
+def instance_norm(
+    input: Any,
+    running_mean: Any = None,
+    running_var: Any = None,
+    weight: Any = None,
+    bias: Any = None,
+    use_input_stats: bool = True,
+    momentum: float | Tensor = 0.1,
+    eps: float = 1e-5,
 ) -> Tensor:
-    """Normalise over the last axes, which must have `normalized_shape`."""
-    x, weight, bias = operands(input, weight, bias)
-    shape = integers(normalized_shape)
-    if x.shape[-len(shape) :] != shape or not all(shape):
-        raise InputError(f"layer_norm over {shape} needs an input that ends in that shape, not {x.shape}")
-    check_shape("the weight of layer_norm", weight, shape)
-    check_shape("the bias of layer_norm", bias, shape)
-    if len(shape) > 1:
-        weight, bias = (None if item is None else item.reshape(-1) for item in (weight, bias))
-    out: Tensor = kernels.normalize(x.reshape(-1, math.prod(shape)), weight, bias, eps=float(eps))
-    return out.reshape(x.shape)
+    """Normalise each channel of each sample. The running statistics follow the means over the batch."""
+    statistics = running_mean, running_var
+    return tracking_norm("instance_norm", input, *statistics, weight, bias, use_input_stats, momentum, eps)
 
 
 def group_norm(
     input: Any, num_groups: int, weight: Any = None, bias: Any = None, eps: float = 1e-5
 ) -> Tensor:
     """Normalise each sample over each group of channels."""
-    x, weight, bias = operands(input, weight, bias)
+    dtype, x, weight, bias = operands("group_norm", input, weight, bias, eps)
     check_channels("group_norm", x, weight=weight, bias=bias)
     if num_groups < 1 or x.shape[1] % num_groups:
         raise InputError(f"group_norm cannot split the channels of shape {x.shape} into {num_groups} groups")
-    rows = x.reshape(len(x), num_groups, math.prod(x.shape[1:]) // num_groups).swapaxes(0, 1)
-    out: Tensor = kernels.normalize(rows, None, None, eps=float(eps)).swapaxes(0, 1).reshape(x.shape)
-    out = out if weight is None else out * along_channels(weight, x.ndim)
-    return out if bias is None else out + along_channels(bias, x.ndim)
+    if not x.size:
+        return as_tensor(affine(x, along_channels(weight, x.ndim), along_channels(bias, x.ndim)), dtype)
+    return as_tensor(normalized_channels(x, weight, bias, groups=num_groups, eps=float(eps))[0], dtype)
+
+
+def trailing_norm(name: str, input: Any, shape: Any, weight: Any, bias: Any, eps: float | None) -> Tensor:
+    dtype, x, weight, bias = operands(name, input, weight, bias, eps or 0)
+    shape = integers(shape)
+    if x.shape[-len(shape) :] != shape or not all(shape):
+        raise InputError(f"{name} over {shape} needs an input that ends in that shape, not {x.shape}")
+    check_shape(f"the weight of {name}", weight, shape)
+    check_shape(f"the bias of {name}", bias, shape)
+    eps = float(np.finfo(x.dtype).eps if eps is None else eps)
+    out = normalized_rows(x, weight, bias, axes=len(shape), eps=eps, centre=name == "layer_norm")
+    return as_tensor(out, dtype)
+
+
+def layer_norm(
+    input: Any, normalized_shape: Any, weight: Any = None, bias: Any = None, eps: float = 1e-5
+) -> Tensor:
+    """Normalise over the last axes, which must have `normalized_shape`."""
+    return trailing_norm("layer_norm", input, normalized_shape, weight, bias, eps)
+
+
+def rms_norm(input: Any, normalized_shape: Any, weight: Any = None, eps: float | None = None) -> Tensor:
+    """Divide by the root mean square over the last axes. By default `eps` is the dtype's precision."""
+    return trailing_norm("rms_norm", input, normalized_shape, weight, None, eps)

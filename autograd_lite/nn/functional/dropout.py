@@ -1,0 +1,44 @@
+"""Dropout. Its mask is a hash of one random seed and each entry's place in C order, whatever the layout."""
+
+import math
+from typing import Any
+
+import numpy as np
+
+from ...engine import Array, Op, Tensor, as_tensor
+from ...randomness import generator
+from ..inputs import check_fraction, floating
+from .activations import finish
+
+
+def draw_seed() -> Tensor:
+    return as_tensor(np.int64(generator().bit_generator.random_raw() >> 1))
+
+
+def threshold(p: float) -> int:
+    """An entry survives if its 31-bit hash reaches this."""
+    return round(p * 2**31)
+
+
+def survivors_forward(seed: Array, shape: tuple[int, ...], p: float) -> Array:
+    """Two rounds of xorshift and multiply, each keyed by half of the seed."""
+    high, low = divmod(int(seed), 2**32)
+    h = np.arange(math.prod(shape), dtype=np.uint32) + low
+    h = (h ^ (h >> 16)) * 0x21F0AAAD ^ high
+    return ((h ^ (h >> 15)) * 0x735A2D97 >> 1 >= threshold(p)).reshape(shape)
+
+
+survivors = Op("survivors", survivors_forward, None)
+
+
+def dropped(x: Tensor, seed: Tensor, p: float) -> Tensor:
+    return as_tensor(x * survivors(seed, shape=x.shape, p=p) * (1 / (1 - p) if p < 1 else 0.0))
+
+
+def dropout(input: Any, p: float = 0.5, training: bool = True, inplace: bool = False) -> Tensor:
+    """Zero each entry with probability `p`, and scale the others to keep the mean."""
+    check_fraction("the dropout probability p", p)
+    x = floating(input)
+    if not training or p == 0:
+        return x
+    return finish(input, dropped(x, draw_seed(), p=float(p)), inplace)
