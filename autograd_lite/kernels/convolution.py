@@ -13,7 +13,8 @@ import numpy as np
 
 from . import shares
 from .layout import Array, channels_last, to_first, to_last
-from .product import CHUNK, DEPTH, LONGEST, Job, apply, correlate, cut, even, grid
+from .product import CHUNK, DEPTH, LONGEST, Job, apply, correlate, cut, even, grid, matmul
+from .simd import BYTES
 from .tiles import routine
 from .windows import Sizes, Window
 
@@ -55,26 +56,27 @@ def transposed_runs(
         yield from runs(Run(range(pixel, size, stride), taps, source, 1, -dilation // common), out)
 
 
-def c_strides(shape: Sequence[int]) -> list[int]:
-    return [math.prod(shape[axis + 1 :]) for axis in range(len(shape))]
+def c_strides(shape: Sequence[int]) -> Sizes:
+    return tuple(math.prod(shape[axis + 1 :]) for axis in range(len(shape)))
 
 
-def regions(
-    axes: list[list[Run]], batch: int, x: Sequence[int], y: Sequence[int], w: Sequence[int]
+def grids_of(
+    runs: Sequence[Run], batch: int, x: Sizes, x_taps: Sizes, y: Sizes, panel: Sizes
 ) -> list[list[int]]:
-    """Each region's grids, from strides: (batch, *space, channel) of x and y, (channel, *taps) of a panel."""
-    found = []
-    for parts in product(*axes):
-        along = list(zip(parts, x[1:], y[1:], w[1:]))
-        origin = (
-            sum(run.source * sx for run, sx, _, _ in along),
-            sum(run.pixels.start * sy for run, _, sy, _ in along),
-        )
-        pixels = [(len(run.pixels), run.by_pixel * sx, run.pixels.step * sy) for run, sx, sy, _ in along]
-        taps = [(len(run.taps), run.by_tap * sx, run.taps.step * sw) for run, sx, _, sw in along]
-        found.append(grid(origin, [(batch, x[0], y[0]), *pixels]))
-        found.append(grid((0, sum(run.taps.start * sw for run, _, _, sw in along)), taps, (0, x[-1], w[0])))
-    return found
+    """A region's two grids.
+
+    `x` and `y` are the strides of (batch, *space, channel), and `panel` those of (channel, *taps). `x_taps`
+    are zeros, unless each tap reads channels of its own.
+    """
+    x_start = y_start = panel_start = 0
+    pixels, taps = [(batch, x[0], y[0])], []
+    for run, dx, dt, dy, dp in zip(runs, x[1:], x_taps, y[1:], panel[1:]):
+        x_start += run.source * dx + run.taps.start * dt
+        y_start += run.pixels.start * dy
+        panel_start += run.taps.start * dp
+        pixels.append((len(run.pixels), run.by_pixel * dx, run.pixels.step * dy))
+        taps.append((len(run.taps), run.by_tap * dx + run.taps.step * dt, run.taps.step * dp))
+    return [grid((x_start, y_start), pixels), grid((0, panel_start), taps, (0, x[-1], panel[0]))]
 
 
 class Plan(NamedTuple):
@@ -94,16 +96,20 @@ def plan(
     groups: int,
     team: int,
 ) -> Plan:
-    """For a "forward" or "transposed" convolution, or its "weight" gradient. `strides` are those of x."""
+    """For a "forward" or "transposed" convolution, its "weight" gradient, or a "fold". x has `strides`."""
+    transposed = kind in ("transposed", "fold")
     taps, width, channels = math.prod(window.kernel), weight[0] // groups, weight[1]
     w_width, w_channel, space = channels * taps, taps, window.out
-    if kind == "transposed":
+    if transposed:
         width, channels, w_width, w_channel, space = channels, width, w_channel, w_width, window.size
-    shape, lanewise = (batch, *space, groups * width), groups > 1 and width == channels == 1
+    shape, lanewise = (
+        (batch, *space, groups * width),
+        (groups > 1 or kind == "fold") and width == channels == 1,
+    )
     if lanewise:
         width, groups = groups, 1
-    x = [stride // dtype.itemsize for stride in strides]
-    axes = [list((transposed_runs if kind == "transposed" else forward_runs)(*axis)) for axis in zip(*window)]
+    x = tuple(stride // dtype.itemsize for stride in strides)
+    axes = [list((transposed_runs if transposed else forward_runs)(*axis)) for axis in zip(*window)]
     count, pixels, block = math.prod(map(len, axes)), math.prod(shape[:-1]), even(channels, DEPTH // taps)
     if kind == "weight":
         # Threads share out the panels if they can, as each chunk of the pixels costs a copy of the weight.
@@ -114,8 +120,12 @@ def plan(
             chunks = -(-chunks // team) * team
     else:
         panels, pitch, chunks = cut(dtype, width, groups, pixels, max(CHUNK, 150 * count), team)
-    grids = regions(axes, batch, x, c_strides(shape), c_strides((block, *window.kernel, pitch)))
-    padded = kind != "transposed" and any(size < taps for size, *_ in grids[1::2])
+    x_taps, panel = (
+        c_strides((*window.kernel, width * (kind == "fold"))),
+        c_strides((block, *window.kernel, pitch)),
+    )
+    grids = [g for runs in product(*axes) for g in grids_of(runs, batch, x, x_taps, c_strides(shape), panel)]
+    padded = not transposed and any(size < taps for size, *_ in grids[1::2])
     job = Job(
         routine(dtype, lanewise),
         count,
@@ -153,8 +163,8 @@ def team_for(batch: int, weight: Sizes, window: Window) -> int:
 def filtered(
     kind: str, x: Array, weight: Array, bias: Array | None, window: Window, groups: int
 ) -> Array | None:
-    """None if padding was skipped that an infinite weight or a NaN would have turned into NaN."""
-    x, dtype, team = readable(x, groups), x.dtype, team_for(len(x), weight.shape, window)
+    """From x with its channels last. None if padding was skipped that a weight would have turned into NaN."""
+    dtype, team = x.dtype, team_for(len(x), weight.shape, window)
     job, grids, shape = plan(kind, dtype, len(x), x.strides, weight.shape, window, groups, team)
     out, scratch = np.empty(shape, dtype), np.empty(team * job.scratch + 1, dtype)
     scratch[-1] = 0
@@ -173,7 +183,7 @@ def with_zeros(x: Array, window: Window) -> tuple[Array, Window]:
 
 
 def conv(x: Array, weight: Array, bias: Array | None, window: Window, groups: int) -> Array:
-    out = filtered("forward", x, weight, bias, window, groups)
+    out = filtered("forward", readable(x, groups), weight, bias, window, groups)
     if out is None:
         x, window = with_zeros(x, window)
         return conv(x, weight, bias, window, groups)
@@ -181,7 +191,19 @@ def conv(x: Array, weight: Array, bias: Array | None, window: Window, groups: in
 
 
 def conv_transpose(y: Array, weight: Array, bias: Array | None, window: Window, groups: int) -> Array:
-    out = filtered("transposed", y, weight, bias, window, groups)
+    channels, width, *kernel = weight.shape
+    if (
+        groups == 1
+        and 2 * width * y.itemsize <= BYTES
+        and channels >= 8
+        and 1 < math.prod(kernel) <= 16 * channels // width
+    ):
+        # So few outputs would leave most lanes empty. Fill them with all the taps, and then add those up.
+        taps = matmul(channels_last(y).reshape(-1, channels), to_last(weight).reshape(channels, -1))
+        ones = np.ones((width, 1, *kernel), y.dtype)
+        out = filtered("fold", taps.reshape(len(y), *window.out, -1), ones, bias, window, width)
+    else:
+        out = filtered("transposed", readable(y, groups), weight, bias, window, groups)
     assert out is not None
     return out
 

@@ -93,24 +93,22 @@ class Emitter:
             "<", ir.VectorType(I32, lanes)(list(range(lanes))), self.spread(count, lanes)
         )
 
+    def masked_load(self, at: Any, lanes: int, count: Any) -> Any:
+        kind = ir.VectorType(at.type.pointee, lanes)
+        return self.llvm("masked.load.{}.p0", kind, kind, at, I32(1), self.first(count, lanes), kind(None))
+
     def load(self, at: Any, lanes: int, count: Any = None) -> Any:
         build, kind = self.builder, ir.VectorType(at.type.pointee, lanes)
         if count is None:
             return build.load(build.bitcast(at, kind.as_pointer()), align=1)
-
-        def masked() -> Any:
-            return self.llvm(
-                "masked.load.{}.p0", kind, kind, at, I32(1), self.first(count, lanes), kind(None)
-            )
-
         if BYTES == 64:  # only AVX-512 masks for free
-            return masked()
+            return self.masked_load(at, lanes, count)
         slot = cgutils.alloca_once(build, kind)
         with build.if_else(build.icmp_signed(">=", count, I64(lanes)), likely=True) as (whole, tail):
             with whole:
                 build.store(self.load(at, lanes), slot)
             with tail:
-                build.store(masked(), slot)
+                build.store(self.masked_load(at, lanes, count), slot)
         return build.load(slot)
 
     def store(self, at: Any, value: Any, count: Any = None) -> None:

@@ -7,6 +7,8 @@ loops are written out as LLVM instructions, because a tile's shape depends on th
 """
 
 import copy
+from collections.abc import Iterator
+from contextlib import contextmanager
 from functools import cache
 from typing import Any
 
@@ -21,10 +23,10 @@ from .simd import I64, REGISTERS, Emitter, builtin, vector_of
 # For each width in vectors, the heights of the tiles. The first is the usual one, and the others finish a
 # column. Eight sums hide the latency of a multiply-add, and ten rows take all the registers for addresses.
 if REGISTERS >= 32:
-    HEIGHTS = {1: (8, 10, 4), 2: (8, 10, 4), 3: (8, 4), 4: (6, 4, 2)}
+    HEIGHTS = {1: (8, 10, 4), 2: (8, 10, 4), 3: (6, 4, 2), 4: (6, 4, 2)}
 else:
-    HEIGHTS = {1: (8, 10, 4), 2: (6, 4, 2), 3: (4, 2)}
-LANEWISE_HEIGHTS = {vectors: ((9, 5, 3, 3)[vectors - 1],) for vectors in HEIGHTS}
+    HEIGHTS = {1: (8, 4), 2: (6, 4, 2), 3: (4, 2)}
+LANEWISE_HEIGHTS = {vectors: ((9 if REGISTERS >= 32 else 5, 5, 3, 3)[vectors - 1],) for vectors in HEIGHTS}
 WIDEST = max(HEIGHTS)
 SLACK = 16  # entries that may be written past the end of a table
 
@@ -54,6 +56,18 @@ class Tiles:
     def look_up(self, table: Any, index: Any, more: int = 0) -> Any:
         return self.build.load(self.at(table, self.build.add(index, I64(more))))
 
+    @contextmanager
+    def loop(self, start: Any, stop: Any, step: int) -> Iterator[Any]:
+        """A loop that LLVM does not unroll: it would run out of registers, and take three times as long."""
+        module = self.build.module
+        with cgutils.for_range_slice(self.build, start, stop, I64(step)) as (index, _):
+            yield index
+            latch = self.build.block
+        hint = module.add_metadata(["llvm.loop.unroll.disable"])
+        name = ir.MDValue(module, [hint], name=str(len(module.metadata)))
+        name.operands = (name, hint)  # LLVM wants a loop's metadata to start with itself
+        latch.terminator.set_metadata("llvm.loop", name)
+
     def write(self) -> None:
         build = self.build
         for table in (self.rows, self.places):  # a tile that overhangs repeats the last row
@@ -75,10 +89,7 @@ class Tiles:
             last = build.select(build.icmp_signed("<=", left, I64(height)), I64(height), last)
         for height in heights:
             stop = build.select(build.icmp_signed("==", last, I64(height)), build.add(split, I64(1)), split)
-            with cgutils.for_range_slice(build, I64(0) if height == heights[0] else split, stop, usual) as (
-                m,
-                _,
-            ):
+            with self.loop(I64(0) if height == heights[0] else split, stop, heights[0]) as m:
                 self.tile(m, height, vectors)
 
     def tile(self, m: Any, height: int, vectors: int) -> None:
@@ -89,16 +100,16 @@ class Tiles:
         count = None if vectors > 1 else self.width
 
         def load(row: Any) -> list[Any]:
-            return [e.load(self.at(row, column), lanes, count) for column in columns]
+            if count is not None:
+                return [e.masked_load(row, lanes, count)]
+            return [e.load(self.at(row, column), lanes) for column in columns]
 
         rows = [self.at(self.a, self.look_up(self.rows, m, i)) for i in range(height)]
         zero = e.spread(self.entry(0), lanes)
         sums = [[cgutils.alloca_once_value(build, zero) for _ in columns] for _ in rows]
-        with cgutils.for_range(build, self.depth) as loop:
-            step, line = (
-                self.look_up(self.steps, loop.index),
-                load(self.at(self.b, self.look_up(self.lines, loop.index))),
-            )
+        with self.loop(I64(0), self.depth, 1) as k:
+            step = self.look_up(self.steps, k)
+            line = load(self.at(self.b, self.look_up(self.lines, k)))
             for row, slots in zip(rows, sums):
                 at = self.at(row, step)
                 factors = load(at) if self.lanewise else [e.spread(build.load(at), lanes)] * vectors

@@ -1,11 +1,16 @@
-"""The product and convolution kernels against NumPy and the definitions, with guards around every buffer."""
+"""The product, convolution and pooling kernels against plain code, with guards around every buffer."""
+
+from functools import partial
 
 import numpy as np
 import pytest
 
+import autograd_lite as ag
 from autograd_lite import kernels
+from autograd_lite.kernels.windows import Bins
+from autograd_lite.nn.functional import pooling
 from autograd_lite.nn.functional.geometry import sliding
-from tests.nn.test_windows import choices, convolution_by_loops
+from tests.nn.test_windows import choices, convolution_by_loops, with_ties
 
 pytest.importorskip("numba")
 
@@ -111,3 +116,51 @@ def test_long_sums_do_not_drift():
     weight, bias = kernels.convolution.conv_weight(x, x, window, 1)
     np.testing.assert_allclose([weight[..., 0], kernels.product.matmul(x[0], x[0].T)], 1e4, rtol=1e-5)
     np.testing.assert_allclose(bias, 1e5, rtol=1e-5)
+
+
+@pytest.mark.parametrize("dtype", ["f4", "f8"])
+def test_pooling(guards, dtype):
+    random, kernel = np.random.default_rng(2), kernels.pooling
+    for trial in range(60):
+        axes = random.choice([1, 2, 2, 3])
+        size, out = choices(random, axes, range(5, 9), range(1, 8))
+        x = arranged(
+            random, with_ties(random, (random.choice([1, 3]), random.integers(1, 40), *size)).astype(dtype)
+        )
+        *steps, padding = choices(random, axes, [2, 3], [1, 2, 3], [1, 1, 2] if trial % 2 else [1], [0, 1])
+        window = (
+            sliding("", x.shape, *steps, padding, padding, trial % 5 < 2) if trial % 4 else Bins(size, out)
+        )
+        g, how = (
+            draw(random, dtype, *x.shape[:2], *window.out),
+            (window, trial % 3 == 0, [None, -4][trial % 7 == 0]),
+        )
+        with kernels.forced(False):
+            maxima, pullback = ag.vjp(lambda x, window=window: pooling.max_pool(x, window=window)[0], x)
+            expected = [maxima, maxima, pooling.max_pool(ag.Tensor(x), window=window)[1], *pullback(g)]
+            means, pullback = ag.vjp(
+                partial(pooling.avg_pool, window=window, count_include_pad=how[1], divisor=how[2]), x
+            )
+            expected += [means, *pullback(g)]
+        with kernels.forced(True, random.integers(1, 5).item()):
+            maxima, chosen = kernel.max_pool(x, window)
+            found = [
+                kernel.max_pool(x, window, choose=False)[0],
+                maxima,
+                chosen,
+                kernel.max_pool_backward(g, chosen, window),
+            ]
+            if trial % 2 == 0:  # averages have no dilation
+                found += [kernel.avg_pool(x, *how), kernel.avg_pool_backward(g, *how)]
+        for a, b in zip(found, expected):
+            np.testing.assert_allclose(a, b, rtol=0, atol=100 * np.finfo(dtype).eps)
+
+
+def test_channels_move_either_way(guards):
+    random = np.random.default_rng(3)
+    for _ in range(30):
+        x = draw(random, "f4", *random.integers(1, [4, 90, 12, 12]))
+        with kernels.forced(True, random.integers(1, 5).item()):
+            last, first = kernels.layout.channels_last(x), kernels.layout.channels_first(x)
+        assert last.flags.c_contiguous and first.flags.c_contiguous
+        np.testing.assert_array_equal([np.moveaxis(last, -1, 1), first], [x, x])
