@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING
 from . import ops as ops  # importing it registers the NumPy functions
 from .data import batches
 from .engine import Tensor, no_grad, primitive
+from .randomness import generator as rng
 from .randomness import manual_seed
 
 if TYPE_CHECKING:
@@ -55,6 +56,7 @@ __all__ = [
     "no_grad",
     "optim",
     "primitive",
+    "rng",
     "save",
     "value_and_grad",
     "vjp",

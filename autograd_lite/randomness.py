@@ -9,10 +9,11 @@ import numpy as np
 
 @cache
 def generator() -> np.random.Generator:
-    """The stream. Its position is `generator().bit_generator.state`, which can be read and set."""
+    """The generator that `manual_seed` seeds and `ag.save` stores. It is always the same object."""
     return np.random.default_rng()
 
 
 def manual_seed(n: int) -> None:
-    """Seed initialisation, dropout and shuffling."""
-    generator().bit_generator.state = np.random.PCG64(n).state
+    """Seed initialisation, dropout, shuffling and `ag.rng()`."""
+    # Unlike setting `state`, this also seeds the generators that `spawn` makes.
+    generator().bit_generator.__setstate__(np.random.PCG64(n).__getstate__())

@@ -4,6 +4,7 @@ import os
 import shutil
 import subprocess
 import sys
+import threading
 from pathlib import Path
 
 import numpy as np
@@ -26,14 +27,19 @@ def build():
 
 
 def train(model, batches, average):
-    optimizer, data = optim.AdamW(model.parameters(), lr=0.01), np.random.default_rng(0).normal(size=(22, 4))
-    for _ in range(3):
-        # Shards of 4 and 3 rows, and a last batch with nothing for the second rank.
-        for x, y in batches(data, np.arange(22) % 3, batch_size=7, shuffle=True):
-            optimizer.zero_grad()
-            F.cross_entropy(model(x), y).backward()
-            average()
-            optimizer.step()
+    optimizer, data = optim.AdamW(model.parameters(), lr=0.01), np.random.default_rng(0).normal(size=(24, 4))
+    # Shards of 4 and 3 rows, and a last batch that cannot be cut in that proportion.
+    epoch = batches(data, np.arange(24) % 3, batch_size=7, shuffle=True)
+    other = batches(data[:17], np.arange(17) % 3, batch_size=8, shuffle=True)
+    for _ in range(4):
+        for fetched, accumulated in [(epoch, 1), (list(epoch), 1), (epoch, 2), (other, 3)]:
+            for count, (x, y) in enumerate(fetched, 1):
+                F.cross_entropy(model(x), y).backward()
+                if count % accumulated == 0:
+                    average()
+                    optimizer.step()
+                    optimizer.zero_grad()
+    return [len(x) for x, _ in epoch]
 
 
 def launch(folder, *arguments):
@@ -55,10 +61,15 @@ def test_two_ranks_match_one_process(tmp_path):
             np.testing.assert_allclose(ours.data, theirs.data, rtol=1e-11)
 
 
-def test_an_exception_on_one_rank_ends_the_job(tmp_path):
-    result = launch(tmp_path, "fail")
+@pytest.mark.parametrize("where", ["main", "thread"])
+def test_an_exception_on_one_rank_ends_the_job(tmp_path, where):
+    result = launch(tmp_path, where)
     assert result.returncode != 0
     assert "rank 1 gave up" in result.stderr
+
+
+def give_up():
+    raise RuntimeError("rank 1 gave up")
 
 
 if __name__ == "__main__":
@@ -66,8 +77,12 @@ if __name__ == "__main__":
 
     ag.manual_seed(MPI.COMM_WORLD.rank)
     parallel = DataParallel(build())
-    if "fail" in sys.argv and parallel.rank == 1:
-        raise RuntimeError("rank 1 gave up")
-    train(parallel.model, parallel.batches, parallel.average_gradients)
+    if "main" in sys.argv and parallel.rank == 1:
+        give_up()
+    if "thread" in sys.argv and parallel.rank == 1:
+        threading.Thread(target=give_up).start()
+        threading.Event().wait()  # for what that thread was to deliver
+    sizes = train(parallel.model, parallel.batches, parallel.average_gradients)
+    assert sizes == [4 - parallel.rank] * 3 + [3]
     parallel.save(Path(sys.argv[1], "together"), model=parallel.model)
     ag.save(Path(sys.argv[1], f"rank{parallel.rank}"), model=parallel.model)

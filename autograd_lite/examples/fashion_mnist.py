@@ -21,7 +21,7 @@ def read_idx(folder: Path, name: str, axes: int) -> Any:
         raise ValueError(f"{folder} has no {name}-idx{axes}-ubyte or .gz: give the folder of the IDX files")
     raw = paths[0].read_bytes()
     try:
-        raw = gzip.decompress(raw) if paths[0].suffix == ".gz" else raw
+        raw = gzip.decompress(raw) if raw.startswith(b"\x1f\x8b") else raw  # browsers rename and unpack
         magic, *shape = np.frombuffer(raw, ">u4", count=1 + axes).tolist()
         if magic != 0x800 + axes or len(raw) != 4 + 4 * axes + math.prod(shape):
             raise ValueError("its header does not match its contents")

@@ -26,7 +26,9 @@ def test_fashion_mnist_on_idx_files_as_users_have_them(tmp_path, capsys):
     files |= {"t10k-images.idx3-ubyte": images[1500:, 0] * 255, "t10k-labels-idx1-ubyte.gz": labels[1500:]}
     for name, array in files.items():
         raw = np.array([0x800 + array.ndim, *array.shape], ">u4").tobytes() + array.astype(np.uint8).tobytes()
-        (tmp_path / name).write_bytes(gzip.compress(raw) if name.endswith(".gz") else raw)
+        (tmp_path / name).write_bytes(
+            gzip.compress(raw) if "train" in name else raw
+        )  # whatever the name says
     arguments = [str(tmp_path), "--epochs", "8", "--plot", str(tmp_path / "curves.png")]
     fashion_mnist.main(arguments)
     assert final_accuracy(capsys) > 0.8

@@ -1,7 +1,10 @@
+import itertools
+
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose
 
+import autograd_lite as ag
 from autograd_lite import nn, optim
 
 START, CURVATURE, RATE, MOMENTUM = np.array([1.0, -2.0]), np.array([1.0, 5.0]), 0.01, 0.8
@@ -97,3 +100,43 @@ def test_a_schedule_resumes_from_last_epoch():
     optim.lr_scheduler.CosineAnnealingLR(optimizer, 6).step()
     optim.lr_scheduler.CosineAnnealingLR(optimizer, 6, last_epoch=0).step()
     assert optimizer.param_groups[0]["lr"] == pytest.approx((1 + np.cos(np.pi * 2 / 6)) / 2)
+
+
+def lbfgs_on(loss, start, **options):
+    optimizer = optim.LBFGS([p := nn.Parameter(start)], line_search_fn="strong_wolfe", **options)
+
+    def closure():
+        optimizer.zero_grad()
+        (value := loss(p)).backward()
+        return value
+
+    return p, optimizer, closure
+
+
+def test_lbfgs_backs_out_of_where_the_loss_is_undefined():
+    p, optimizer, closure = lbfgs_on(lambda p: (30 * p - np.log(p)).sum(), [0.5, 0.2], max_iter=100)
+    with np.errstate(all="ignore"):
+        optimizer.step(closure)
+    assert_allclose(p.data, 1 / 30, rtol=1e-4)
+
+
+def test_lbfgs_resumes_and_survives_an_interrupt(tmp_path):
+    def rosenbrock(p):
+        if next(calls) == 1:
+            raise KeyboardInterrupt
+        return 100 * (p[1] - p[0] ** 2) ** 2 + (1 - p[0]) ** 2
+
+    calls = itertools.count()
+    p, first, closure = lbfgs_on(rosenbrock, START, max_iter=5)
+    with pytest.raises(KeyboardInterrupt):
+        first.step(closure)
+    assert (p.data == START).all()
+    first.step(closure)
+    ag.save(tmp_path / "run", optimizer=first)
+    q, second, other_closure = lbfgs_on(rosenbrock, p.numpy())
+    ag.load(tmp_path / "run", optimizer=second)
+    for _ in range(20):
+        assert first.step(closure).item() == second.step(other_closure).item()
+    assert_allclose(q.data, 1, atol=1e-4)
+    with pytest.raises(ValueError, match="other sizes"):
+        optim.LBFGS([nn.Parameter(np.ones(3))]).load_state_dict(first.state_dict())

@@ -1,6 +1,7 @@
 import numpy as np
 import pytest
 
+import autograd_lite as ag
 from autograd_lite import nn, optim
 
 torch = pytest.importorskip("torch")
@@ -37,6 +38,7 @@ def build(name, options):
     ],
 )
 def test_100_steps(name, options, decay):
+    """Half way, ours takes over PyTorch's state."""
     (ours, our_optimizer), (theirs, their_optimizer) = build(name, {**options, "weight_decay": decay})
     for step in range(100):
         for position, (a, b) in enumerate(zip(ours, theirs)):
@@ -45,6 +47,8 @@ def test_100_steps(name, options, decay):
             a.grad, b.grad = grad, None if resting else torch.tensor(grad)
         our_optimizer.step()
         their_optimizer.step()
+        if step == 50:
+            our_optimizer.load_state_dict(their_optimizer.state_dict())
     for a, b in zip(ours, theirs):
         np.testing.assert_allclose(a.numpy(), b.detach().numpy(), rtol=1e-10, atol=1e-12)
 
@@ -56,6 +60,16 @@ def test_100_steps(name, options, decay):
         ("ExponentialLR", {"gamma": 0.9}),
         ("CosineAnnealingLR", {"T_max": 7, "eta_min": 0.001}),
         ("LambdaLR", {"lr_lambda": [lambda epoch: 0.1 * (epoch + 1), lambda epoch: 0.9**epoch]}),
+        ("MultiStepLR", {"milestones": [9, 0, 4, 4], "gamma": 0.5}),
+        ("LinearLR", {}),
+        ("LinearLR", {"start_factor": 1.0, "end_factor": 0.1, "total_iters": 30}),
+        ("CosineAnnealingWarmRestarts", {"T_0": 3}),
+        ("CosineAnnealingWarmRestarts", {"T_0": 2, "T_mult": 3, "eta_min": 1e-3}),
+        ("OneCycleLR", {"max_lr": [0.1, 1.0], "total_steps": 40}),
+        ("OneCycleLR", {"max_lr": 0.1, "epochs": 6, "steps_per_epoch": 7, "three_phase": True}),
+        ("OneCycleLR", {"max_lr": 0.1, "total_steps": 41, "anneal_strategy": "linear", "pct_start": 0.0}),
+        ("SequentialLR", {"milestones": [4, 13]}),
+        ("SequentialLR", {"milestones": [0, 20]}),
         ("ReduceLROnPlateau", {"patience": 1, "cooldown": 2, "min_lr": 1e-4, "factor": 0.5}),
         ("ReduceLROnPlateau", {"patience": 0, "mode": "max", "threshold_mode": "abs", "threshold": 0.1}),
     ],
@@ -63,11 +77,19 @@ def test_100_steps(name, options, decay):
 def test_schedule(name, options):
     histories = []
     for library, (_, optimizer) in zip([optim, torch.optim], build("SGD", {})):
+        if name == "SequentialLR":
+            kinds = library.lr_scheduler
+            parts = [
+                kinds.LinearLR(optimizer),
+                kinds.CosineAnnealingLR(optimizer, 9),
+                kinds.StepLR(optimizer, 4),
+            ]
+            options = options | {"schedulers": parts}
         schedule, rates = getattr(library.lr_scheduler, name)(optimizer, **options), []
         for epoch in range(40):
             optimizer.step()
-            schedule.step(*[np.sin(epoch) - epoch / 20] * ("Plateau" in name))
-            rates.append(schedule.get_last_lr())
+            schedule.step(*[4 + np.sin(epoch) - epoch / 20] * ("Plateau" in name))
+            rates.append([*schedule.get_last_lr(), optimizer.param_groups[1]["momentum"]])
         histories.append(rates)
     np.testing.assert_allclose(*histories, rtol=1e-10)
 
@@ -86,3 +108,89 @@ def test_clipping(clip, options):
     assert a is b is None or a == pytest.approx(b.item())
     for a, b in zip(ours, theirs):
         np.testing.assert_allclose(a.grad, b.grad.numpy(), rtol=1e-10)
+
+
+def test_warm_restarts_at_fractional_epochs_and_one_cycle_on_adam():
+    histories = []
+    for library, (_, optimizer) in zip([optim, torch.optim], build("Adam", {})):
+        optimizer.step()
+        restarts, seen = library.lr_scheduler.CosineAnnealingWarmRestarts(optimizer, 2, 2), []
+        cycle = library.lr_scheduler.OneCycleLR(optimizer, 0.1, 40)
+        for batch in range(40):
+            optimizer.step()
+            cycle.step()
+            restarts.step(batch / 4)
+            seen.append([*restarts.get_last_lr(), *optimizer.param_groups[0]["betas"]])
+        histories.append(seen)
+    np.testing.assert_allclose(*histories, rtol=1e-10)
+
+
+@pytest.mark.parametrize("seed", range(3))
+@pytest.mark.parametrize(
+    "options",
+    [{"lr": 0.5}, *[{"line_search_fn": "strong_wolfe", "lr": lr, "history_size": 3} for lr in (1e-3, 1, 40)]],
+)
+def test_lbfgs(options, seed):
+    start, results = np.random.default_rng(seed).normal(size=(2, 3)), []
+    for library, parameter in [
+        (optim, nn.Parameter),
+        (torch.optim, lambda x: torch.tensor(x, requires_grad=True)),
+    ]:
+        a, b, unused = params = [parameter(x) for x in (*start, start)]
+        optimizer, losses = library.LBFGS(params, max_iter=6, **options), []
+
+        def closure(a=a, b=b, optimizer=optimizer, losses=losses):
+            optimizer.zero_grad()
+            loss = (5 * (b - a**2) ** 2 + (1 - a) ** 2 + (3 * b).sin()).sum()
+            loss.backward()
+            losses.append(loss.item())
+            return loss
+
+        firsts = [optimizer.step(closure).item() for _ in range(3)]
+        results.append([*losses, *firsts, *a.tolist(), *unused[0].tolist()])
+    np.testing.assert_allclose(*results, rtol=1e-7)
+
+
+@pytest.mark.parametrize("use_buffers", [False, True])
+@pytest.mark.parametrize("function", [None, "avg_fn", "multi_avg_fn"])
+def test_averaged_model(function, use_buffers):
+    data, states = np.random.default_rng(0).normal(size=(4, 5, 2)).astype(np.float32), []
+    start = nn.Sequential(nn.Linear(2, 3), nn.BatchNorm1d(3)).state_dict()
+    for layers, library, convert in [(nn, optim, np.array), (torch.nn, torch.optim, torch.tensor)]:
+        model = layers.Sequential(layers.Linear(2, 3), layers.BatchNorm1d(3))
+        model.load_state_dict({key: convert(value) for key, value in start.items()})
+        options = {function: getattr(library.swa_utils, f"get_ema_{function}")(0.7)} if function else {}
+        averaged = library.swa_utils.AveragedModel(model, use_buffers=use_buffers, **options)
+        optimizer = library.SGD(model.parameters(), lr=0.1)
+        for x in data:
+            optimizer.zero_grad()
+            model(convert(x)).sin().sum().backward()
+            optimizer.step()
+            averaged.update_parameters(model)
+        if function is None:
+            library.swa_utils.update_bn([(convert(x), 0) for x in data], averaged)
+        states.append({key: value for key, value in averaged.state_dict().items() if "tracked" not in key})
+    assert list(states[0]) == list(states[1])
+    for key, value in states[0].items():
+        np.testing.assert_allclose(value, states[1][key].numpy(), atol=1e-5)
+
+
+def test_parameters_as_a_vector():
+    (ours, _), (theirs, _) = build("SGD", {})
+    for library, params in [(nn, ours), (torch.nn, theirs)]:
+        vector = library.utils.parameters_to_vector(params)
+        (vector**2).sum().backward()
+        library.utils.vector_to_parameters(vector.cos(), params)
+    for a, b in zip(ours, theirs):
+        np.testing.assert_allclose([a.numpy(), a.grad], [b.detach().numpy(), b.grad.numpy()], rtol=1e-12)
+    with pytest.raises(ValueError, match=r"vector of shape \(150018,\)"):
+        nn.utils.vector_to_parameters(np.zeros(150019), ours)
+
+
+def test_batches_of_a_data_set():
+    items = [(np.full((2, 3), i, np.float32), {"label": i, "name": str(i)}) for i in range(7)]
+    loaders = ag.batches(items, batch_size=3), torch.utils.data.DataLoader(items, batch_size=3)
+    for (x, fields), (their_x, their_fields) in zip(*loaders, strict=True):
+        np.testing.assert_array_equal(x, their_x.numpy(), strict=True)
+        np.testing.assert_array_equal(fields["label"], their_fields["label"].numpy(), strict=True)
+        assert fields["name"] == their_fields["name"]
