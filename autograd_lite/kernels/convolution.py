@@ -13,7 +13,8 @@ import numpy as np
 
 from . import shares
 from .layout import Array, channels_last, to_first, to_last
-from .product import CHUNK, DEPTH, LONGEST, Job, apply, correlate, cut, even, grid, matmul
+from .panels import CHUNK, DEPTH, LONGEST, Job, Plan, apply, correlate, cut, even, grid, make_plan
+from .product import matmul
 from .simd import BYTES
 from .tiles import routine
 from .windows import Sizes, Window
@@ -79,12 +80,6 @@ def grids_of(
     return [grid((x_start, y_start), pixels), grid((0, panel_start), taps, (0, x[-1], panel[0]))]
 
 
-class Plan(NamedTuple):
-    job: Job
-    regions: Array
-    shape: Sizes  # of y, with its channels last
-
-
 @lru_cache(maxsize=512)
 def plan(
     kind: str,
@@ -126,29 +121,13 @@ def plan(
     )
     grids = [g for runs in product(*axes) for g in grids_of(runs, batch, x, x_taps, c_strides(shape), panel)]
     padded = not transposed and any(size < taps for size, *_ in grids[1::2])
+    sizes, strides = (channels, block, width, panels, pitch, chunks), (w_width, w_channel, x[-1])
     job = Job(
-        routine(dtype, lanewise),
-        count,
-        taps,
-        channels,
-        block,
-        width,
-        panels,
-        pitch,
-        chunks,
-        w_width,
-        w_channel,
-        x[-1],
-        int(lanewise),
-        groups,
-        1,
-        (channels * x[-1], 0),
-        (width * channels * taps, 0),
-        (width, 0),
-        block * taps * pitch + 64,
-        int(padded),
+        routine(dtype, lanewise), *sizes, *strides, groups, channels * x[-1], width * channels * taps, width
     )
-    return Plan(job, np.array(grids, np.int64), shape)
+    return make_plan(
+        job._replace(x_width=lanewise, taps=taps, regions=count, padded=padded), grids, team, shape
+    )
 
 
 def readable(x: Array, groups: int) -> Array:
@@ -165,11 +144,11 @@ def filtered(
 ) -> Array | None:
     """From x with its channels last. None if padding was skipped that a weight would have turned into NaN."""
     dtype, team = x.dtype, team_for(len(x), weight.shape, window)
-    job, grids, shape = plan(kind, dtype, len(x), x.strides, weight.shape, window, groups, team)
-    out, scratch = np.empty(shape, dtype), np.empty(team * job.scratch + 1, dtype)
+    _, numbers, room, shape = plan(kind, dtype, len(x), x.strides, weight.shape, window, groups, team)
+    out, scratch = np.empty(shape, dtype), np.empty(room, dtype)
     scratch[-1] = 0
     row = out if bias is None else np.ascontiguousarray(bias)
-    apply(team, job, grids, x, np.ascontiguousarray(weight), row, out, scratch, bias is not None)
+    apply(team, numbers, x, np.ascontiguousarray(weight), row, out, scratch, bias is not None)
     return None if scratch[-1] else to_first(out)
 
 
@@ -212,9 +191,9 @@ def conv_weight(x: Array, y: Array, window: Window, groups: int) -> tuple[Array,
     """The gradients of the weight and the bias, from the input and the gradient of the result."""
     dtype, shape = x.dtype, (y.shape[1], x.shape[1] // groups, *window.kernel)
     source, team = readable(x, groups), team_for(len(x), shape, window)
-    job, grids, _ = plan("weight", dtype, len(x), source.strides, shape, window, groups, team)
+    job, numbers, room, _ = plan("weight", dtype, len(x), source.strides, shape, window, groups, team)
     weights, sums = np.empty((job.chunks, *shape), dtype), np.zeros((job.chunks, shape[0]), dtype)
-    correlate(team, job, grids, source, channels_last(y), weights, sums, np.empty(team * job.scratch, dtype))
+    correlate(team, numbers, source, channels_last(y), weights, sums, np.empty(room, dtype))
     bias = added(sums)
     if job.padded and not math.isfinite(sum(bias.tolist())):  # times the padding, that is NaN
         x, window = with_zeros(x, window)

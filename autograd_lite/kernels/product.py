@@ -1,255 +1,35 @@
-"""The two kernels behind matrix products and convolutions, which feed the tiles.
+"""Matrix products: of whole arrays on all threads, and of blocks inside other kernels."""
 
-    apply:      y[pixel, n] = bias[n] + sum over (tap, c) of x[pixel + tap, c] * w[n, c, tap]
-    correlate:  w[n, c, tap] = sum over pixels of x[pixel + tap, c] * y[pixel, n]
-
-Both work on one panel of `w` at a time: a few vectors of n by a block of (c, tap), small enough for the
-cache. A matrix product is `apply` with one tap.
-
-The pixels come in regions, each with the taps that lie inside `x` there, so padding is skipped and never
-copied. A region is two grids. Its pixels give offsets into `x` and `y`, and its taps give offsets into `x`
-and the panel. `correlate` is `apply` with the two grids swapped.
-"""
-
-import math
-from collections.abc import Sequence
 from functools import lru_cache
-from itertools import chain
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
-from numba import types
-from numba.core import cgutils
 
 from . import shares
-from .compiler import Pointer, inline, subroutine
-from .layout import Array, transpose
+from .compiler import Pointer, subroutine
+from .layout import Array
+from .panels import (
+    CHUNK,
+    DEPTH,
+    HEIGHT,
+    LONGEST,
+    Job,
+    Plan,
+    address,
+    apply,
+    count_up,
+    cut,
+    even,
+    grid,
+    make_plan,
+    table,
+)
 from .pool import call, kernel, part
-from .simd import BYTES, I64, Emitter, any_lane, builtin, iota, lanes, load, pointer, splat, store
-from .tiles import SLACK, WIDEST, routine
+from .simd import lanes, load, pointer, splat, total
+from .tiles import WIDEST, routine
+from .windows import Sizes
 
-# A grid is its size, its first two offsets, and (length, step, step) for each of four axes, innermost first.
-SIZE, ORIGIN, AXES, GRID = 0, 1, 3, 15
-Axis = tuple[int, int, int]
-
-HEIGHT = 240  # rows that the tiles get at once
-DEPTH = 576  # terms that a tile adds up at once, and the lines of a panel
-PIXELS = 128  # the same for `correlate`, whose lines are not packed
-TABLE = DEPTH + SLACK
-CHUNK = 768  # pixels that pass one panel, enough to pay for packing it
-LONGEST = 1 << 14  # terms in one running sum; longer ones are cut, so that they do not drift
-
-
-class Job(NamedTuple):
-    """How a product is laid out and cut up. Strides are in entries."""
-
-    tiles: int  # the address of their routine
-    regions: int
-    taps: int
-    channels: int
-    block: int  # channels in a panel
-    width: int  # of n
-    panels: int  # across the width
-    pitch: int  # of a panel's lines
-    chunks: int  # of the pixels
-    w_width: int  # w's stride along n
-    w_channel: int
-    x_channel: int
-    x_width: int  # 1 if each n has its own channel of x, as in a depthwise convolution, or else 0
-    groups: int  # independent products, which lie on a grid of two axes
-    inner: int  # the length of the inner one
-    x_groups: tuple[int, int]
-    w_groups: tuple[int, int]
-    y_groups: tuple[int, int]
-    scratch: int  # entries for each share
-    padded: int  # whether a region lacks some taps
-
-
-@builtin(lambda array: types.int64)
-def address(e: Emitter) -> Any:
-    return e.builder.ptrtoint(e.pointer(0), I64)
-
-
-@builtin(lambda: types.CPointer(types.int64))
-def table(e: Emitter) -> Any:
-    """Room on the stack for a table of offsets."""
-    return cgutils.alloca_once(e.builder, I64, TABLE)
-
-
-@inline
-def count_up(offsets: Pointer, at: int, first: int, step: int, count: int) -> None:
-    values = iota(offsets) * step + first
-    for i in range(at, at + count, lanes(offsets)):
-        store(offsets, i, values)
-        values += step * lanes(offsets)
-
-
-@subroutine
-def expand(grid: Pointer, inner: int, start: int, count: int, ones: Pointer, twos: Pointer) -> None:
-    """Write out `count` of a grid's offsets, from number `start`. Its innermost axis has length `inner`."""
-    g = pointer(grid, AXES)
-    i = j = k = m = done = 0
-    if start:
-        j, i = start // inner, start % inner
-        k, j = j // g[3], j % g[3]
-        m, k = k // g[6], k % g[6]
-    while done < count:
-        run = min(inner - i, count - done)
-        count_up(ones, done, grid[ORIGIN] + i * g[1] + j * g[4] + k * g[7] + m * g[10], g[1], run)
-        count_up(twos, done, grid[ORIGIN + 1] + i * g[2] + j * g[5] + k * g[8] + m * g[11], g[2], run)
-        done, i, j = done + run, 0, j + 1
-        if j == g[3]:
-            j, k = 0, k + 1
-            if k == g[6]:
-                k, m = 0, m + 1
-
-
-@subroutine
-def sweep(
-    tiles: int, a: int, b: int, out: int, start: int, width: int, down: Any, along: Any, depth: int
-) -> None:
-    """Run the tiles on parts of two grids, each given as (grid, inner length, first, stop)."""
-    rows, places, steps, lines = table(), table(), table(), table()
-    tables = address(rows), address(places), address(steps), address(lines)
-    for k in range(along[2], max(along[3], along[2] + 1), depth):  # a sum of no terms is still written
-        terms = min(depth, along[3] - k)
-        expand(along[0], along[1], k, terms, steps, lines)
-        for m in range(down[2], down[3], HEIGHT):
-            height = min(HEIGHT, down[3] - m)
-            expand(down[0], down[1], m, height, rows, places)
-            call(tiles, a, b, out, start, *tables, height, terms, width)
-        start = out
-
-
-@subroutine
-def add_lines(sums: Pointer, b: Pointer, lines: Pointer, count: int, width: int) -> None:
-    """sums[n] += sum over k of b[lines[k] + n]"""
-    for n in range(0, width, lanes(b)):
-        even = odd = splat(b, 0)
-        for k in range(1, count, 2):
-            even += load(b, lines[k - 1] + n, width - n)
-            odd += load(b, lines[k] + n, width - n)
-        if count % 2:
-            even += load(b, lines[count - 1] + n, width - n)
-        store(sums, n, load(sums, n, width - n) + (even + odd), width - n)
-
-
-@inline
-def locate(job: Job, task: int, like: Pointer) -> tuple[int, ...]:
-    """A task's chunk, its first column among all groups, its width, and its offsets into x, w and y."""
-    rest, panel = task // job.panels, task % job.panels
-    chunk, group = rest // job.groups, rest % job.groups
-    i, j = group // job.inner, group % job.inner
-    n, stop = part(job.width, panel, job.panels, lanes(like))
-    x = i * job.x_groups[0] + j * job.x_groups[1] + n * job.x_width
-    w = i * job.w_groups[0] + j * job.w_groups[1] + n * job.w_width
-    return chunk, group * job.width + n, stop - n, x, w, i * job.y_groups[0] + j * job.y_groups[1] + n
-
-
-@inline
-def own_panel(job: Job, scratch: Pointer, share: int) -> Any:
-    """This share's scratch, from where a cache line starts."""
-    return pointer(scratch, share * job.scratch + -address(scratch) % 64 * lanes(scratch) // BYTES)
-
-
-@inline
-def pack(job: Job, w: Pointer, channels: int, width: int, panel: Pointer) -> None:
-    """panel[(c * taps + tap) * pitch + n] = w[n, c, tap]"""
-    if job.w_width == 1 and job.taps == 1:
-        for c in range(channels):
-            for n in range(0, width, lanes(w)):
-                store(panel, c * job.pitch + n, load(w, c * job.w_channel + n, width - n))
-        return
-    run = channels if job.w_channel == job.taps else 1
-    for c in range(0, channels, run):
-        lines = pointer(panel, c * job.taps * job.pitch)
-        transpose(pointer(w, c * job.w_channel), job.w_width, lines, job.pitch, width, run * job.taps)
-
-
-@inline
-def is_finite(job: Job, panel: Pointer, lines: int, width: int) -> bool:
-    found = splat(panel, 0) != 0
-    for line in range(lines):
-        for n in range(0, width, lanes(panel)):
-            found |= load(panel, line * job.pitch + n, width - n) * 0 != 0
-    return not any_lane(found)
-
-
-@kernel
-def apply(
-    share: int,
-    shares: int,
-    job: Job,
-    regions: Pointer,
-    x: Pointer,
-    w: Pointer,
-    bias: Pointer,
-    y: Pointer,
-    scratch: Pointer,
-    biased: bool,
-) -> None:
-    """If `job.padded`, sets `scratch[-1]` to 1 when a weight is not finite: times padding, it is NaN."""
-    panel, packed = own_panel(job, scratch, share), (-1, 0)
-    first, stop = part(job.chunks * job.groups * job.panels, share, shares)
-    for task in range(first, stop):
-        chunk, column, width, x_at, w_at, y_at = locate(job, task, x)
-        out, start = address(pointer(y, y_at)), address(pointer(bias, column)) if biased else 0
-        for c in range(0, job.channels, job.block):
-            channels = min(job.block, job.channels - c)
-            if packed != (column, c):
-                packed = column, c
-                pack(job, pointer(w, w_at + c * job.w_channel), channels, width, panel)
-                if job.padded and not chunk and not is_finite(job, panel, channels * job.taps, width):
-                    scratch[shares * job.scratch] = 1
-            a = address(pointer(x, x_at + c * job.x_channel))
-            for region in range(job.regions):
-                pixels, taps = pointer(regions, 2 * region * GRID), pointer(regions, (2 * region + 1) * GRID)
-                lo, hi = part(pixels[SIZE], chunk, job.chunks)
-                if lo < hi:
-                    down, along = (pixels, pixels[AXES], lo, hi), (taps, channels, 0, taps[SIZE] * channels)
-                    sweep(job.tiles, a, address(panel), out, start, width, down, along, DEPTH)
-            start = out
-
-
-@kernel
-def correlate(
-    share: int,
-    shares: int,
-    job: Job,
-    regions: Pointer,
-    x: Pointer,
-    y: Pointer,
-    w: Pointer,
-    sums: Pointer,
-    scratch: Pointer,
-) -> None:
-    """Each chunk of pixels writes a `w` of its own, and adds the columns of `y` to a row of `sums`."""
-    panel, blocks, unused, lines = (
-        own_panel(job, scratch, share),
-        -(-job.channels // job.block),
-        table(),
-        table(),
-    )
-    first, stop = part(job.chunks * job.groups * job.panels * blocks, share, shares)
-    for task in range(first, stop):
-        chunk, column, width, x_at, w_at, y_at = locate(job, task // blocks, x)
-        c, columns = task % blocks * job.block, job.groups * job.width
-        channels = min(job.block, job.channels - c)
-        for at in range(0, channels * job.taps * job.pitch, lanes(x)):
-            store(panel, at, splat(x, 0))
-        a, b, out = address(pointer(x, x_at + c * job.x_channel)), pointer(y, y_at), address(panel)
-        for region in range(job.regions):
-            pixels, taps = pointer(regions, 2 * region * GRID), pointer(regions, (2 * region + 1) * GRID)
-            lo, hi = part(pixels[SIZE], chunk, job.chunks)
-            for k in range(lo, hi, PIXELS):
-                count = min(PIXELS, hi - k)
-                down, along = (taps, channels, 0, taps[SIZE] * channels), (pixels, pixels[AXES], k, k + count)
-                sweep(job.tiles, a, address(b), out, out, width, down, along, PIXELS)
-                if not c:
-                    expand(pixels, pixels[AXES], k, count, unused, lines)
-                    add_lines(pointer(sums, chunk * columns + column), b, lines, count, width)
-        target = pointer(w, chunk * columns * job.w_width + w_at + c * job.taps)
-        transpose(panel, job.pitch, target, job.w_width, channels * job.taps, width)
+FEW = 3  # rows of `a` that do not pay for packing `b`
 
 
 @subroutine
@@ -298,80 +78,72 @@ def multiply(
                 )
 
 
-def grid(origin: Sequence[int], axes: Sequence[Axis], channel: Axis | None = None) -> list[int]:
-    """A grid from its axes, outermost first. A channel axis is innermost, and is left out of the size."""
-    merged: list[Axis] = []
-    for length, one, two in reversed(axes):
-        if merged and (one, two) == (merged[-1][0] * merged[-1][1], merged[-1][0] * merged[-1][2]):
-            merged[-1] = (merged[-1][0] * length, *merged[-1][1:])
-        elif length != 1:
-            merged.append((length, one, two))
-    padded = ([channel] if channel else []) + merged + [(1, 0, 0)] * 4
-    return [math.prod(axis[0] for axis in axes), *origin, *chain(*padded[:4])]
+@kernel
+def dots(
+    share: int, shares: int, a: Pointer, b: Pointer, out: Pointer, height: int, width: int, depth: int
+) -> None:
+    """out[m, n] = sum over k of a[m, k] * b[n, k], all in C order. It reads `b` once, four rows at a time."""
+    first, stop = part(width, share, shares, 4)
+    for n in range(first, stop, 4):
+        n1, n2, n3 = min(n + 1, stop - 1), min(n + 2, stop - 1), min(n + 3, stop - 1)
+        for m in range(height):
+            s0 = s1 = s2 = s3 = splat(a, 0)
+            for k in range(0, depth, lanes(a)):
+                x = load(a, m * depth + k, depth - k)
+                s0 += x * load(b, n * depth + k, depth - k)
+                s1 += x * load(b, n1 * depth + k, depth - k)
+                s2 += x * load(b, n2 * depth + k, depth - k)
+                s3 += x * load(b, n3 * depth + k, depth - k)
+            row = pointer(out, m * width)
+            row[n], row[n1], row[n2], row[n3] = total(s0), total(s1), total(s2), total(s3)
 
 
-def even(length: int, most: int) -> int:
-    """The size of the fewest equal blocks, of at most `most`, that cover a length."""
-    return -(-length // -(-length // max(most, 1)))
+@kernel
+def blends(
+    share: int,
+    shares: int,
+    tiles: int,
+    a: Pointer,
+    b: Pointer,
+    out: Pointer,
+    height: int,
+    width: int,
+    depth: int,
+) -> None:
+    """out[m, n] = sum over k of a[m, k] * b[k, n], all in C order. It reads `b` in place, in long runs."""
+    n, stop = part(width, share, shares, lanes(a))
+    for k in range(0, depth, 32):
+        lines, terms = pointer(b, k * width + n), min(32, depth - k)
+        multiply(
+            tiles,
+            pointer(out, n),
+            width,
+            pointer(a, k),
+            depth,
+            1,
+            lines,
+            width,
+            height,
+            stop - n,
+            terms,
+            k > 0,
+        )
 
 
-def cut(
-    dtype: np.dtype[Any], width: int, groups: int, pixels: int, chunk: int, team: int
-) -> tuple[int, int, int]:
-    """The panels, their pitch and the chunks, so that a team of threads gets equal work."""
-    count = BYTES // dtype.itemsize
-    vectors, chunks = -(-width // count), max(pixels // chunk, 1)
-    panels = -(-vectors // WIDEST)
-    tasks = groups * panels * chunks
-    if tasks % team and tasks < 8 * team:
-        more = -(-panels // team) * team
-        if chunks == 1 and pixels < 128 and 2 * more <= vectors:  # few pixels would not pay for packing twice
-            panels = more
-        else:
-            chunks = -(-chunks // team) * team
-    elif chunks == 1 and pixels >= 128 * team and vectors % panels and panels < 8 * team:
-        chunks = team  # panels of unequal widths
-    return panels, -(-vectors // panels) * count, chunks
+def team_for(height: int, b_size: int) -> int:
+    return shares((height + 4) * b_size // 16)  # reading `b` costs about as much as four rows
 
 
 @lru_cache(maxsize=1024)
-def plan_product(
-    dtype: np.dtype[Any],
-    shape: tuple[int, ...],
-    depth: int,
-    a: tuple[int, ...],
-    b: tuple[int, ...],
-    team: int,
-) -> tuple[Job, Array]:
-    """For a result of this shape, with at most two leading axes, and operands of these strides in bytes."""
-    (outer, inner, height, width), item = (1, 1, *shape)[-4:], dtype.itemsize
-    a, b = (tuple(stride // item for stride in (0, 0, *strides)[-4:]) for strides in (a, b))
-    panels, pitch, chunks = cut(dtype, width, outer * inner, height, CHUNK, team)
-    block = even(depth, DEPTH)
-    regions = [grid((0, 0), [(height, a[2], width)]), grid((0, 0), [], (0, a[3], pitch))]
-    job = Job(
-        routine(dtype),
-        1,
-        1,
-        depth,
-        block,
-        width,
-        panels,
-        pitch,
-        chunks,
-        b[3],
-        b[2],
-        a[3],
-        0,
-        outer * inner,
-        inner,
-        (a[0], a[1]),
-        (b[0], b[1]),
-        (inner * height * width, height * width),
-        block * pitch + 64,
-        0,
-    )
-    return job, np.array(regions, np.int64)
+def plan(dtype: np.dtype[Any], shape: Sizes, width: int, a: Sizes, b: Sizes, team: int) -> Plan:
+    """For an `a` of this shape, with at most two leading axes, and operands of these strides in bytes."""
+    stack, groups, height, depth = (1, 1, *shape)[-4:]
+    a, b = (tuple(stride // dtype.itemsize for stride in (0, 0, *strides)[-4:]) for strides in (a, b))
+    panels, pitch, chunks = cut(dtype, width, stack * groups, height, CHUNK, team)
+    sizes = depth, even(depth, DEPTH), width, panels, pitch, chunks
+    job = Job(routine(dtype), *sizes, b[3], b[2], a[3], groups, a[1], b[1], height * width, stack, a[0], b[0])
+    grids = [grid((0, 0), [(height, a[2], width)]), grid((0, 0), [], (0, a[3], pitch))]
+    return make_plan(job, grids, team, (*shape[:-1], width))
 
 
 def matmul(a: Array, b: Array, bias: Array | None = None) -> Array:
@@ -379,17 +151,28 @@ def matmul(a: Array, b: Array, bias: Array | None = None) -> Array:
 
     The operands have one dtype, and the same leading axes. A bias is one row, for a single product.
     """
-    dtype, depth, shape = a.dtype, a.shape[-1], (*a.shape[:-1], b.shape[-1])
-    if a.ndim > 4:
-        return matmul(*(x.reshape(-1, *x.shape[-3:]) for x in (a, b))).reshape(shape)
+    shape, dtype, width = a.shape, a.dtype, b.shape[-1]
+    height, depth = shape[-2:]
+    if len(shape) > 4:
+        return matmul(*(x.reshape(-1, *x.shape[-3:]) for x in (a, b))).reshape(*shape[:-1], width)
     if depth > LONGEST:
-        half = depth // 2
-        return matmul(a[..., :half], b[..., :half, :], bias) + matmul(a[..., half:], b[..., half:, :])  # type: ignore[no-any-return]
+        out = matmul(a[..., : depth // 2], b[..., : depth // 2, :], bias)
+        out += matmul(a[..., depth // 2 :], b[..., depth // 2 :, :])
+        return out
+    team = team_for(height, b.size)
+    if height <= FEW and len(shape) == 2 and b.flags.forc:
+        a, out = np.ascontiguousarray(a), np.empty((height, width), dtype)
+        if b.flags.f_contiguous:
+            dots(team, a, b, out, height, width, depth)
+        else:
+            blends(team, routine(dtype), a, b, out, height, width, depth)
+        if bias is not None:
+            out += bias
+        return out
     if dtype.itemsize not in b.strides[-2:]:
         b = b.copy()
+    _, numbers, scratch, shape = plan(dtype, shape, width, a.strides, b.strides, team)
     out = np.empty(shape, dtype)
-    team = shares(out.size * depth // 16 + b.size // 4)
-    job, regions = plan_product(dtype, shape, depth, a.strides, b.strides, team)
     row = out if bias is None else np.ascontiguousarray(bias)
-    apply(team, job, regions, a, b, row, out, np.empty(team * job.scratch, dtype), bias is not None)
+    apply(team, numbers, a, b, row, out, np.empty(scratch, dtype), bias is not None)
     return out
