@@ -1,6 +1,7 @@
 """The built-in ops, one file for each family. Importing a file registers its functions with NumPy."""
 
 from . import (  # noqa: F401
+    bessel,
     copies,
     creation,
     curves,

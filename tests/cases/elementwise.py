@@ -34,3 +34,22 @@ expressions(calls("erf erfc ndtr expit log_expit", "x", "special"), x="*")
 expressions(calls("logit erfinv ndtri", "x", "special"), between(0.1, 0.9), x="*")
 expressions(calls("gamma gammaln digamma", "x", "special"), between(0.4, 3), x="*")
 expressions(calls("xlogy xlog1py betaln", "x, y", "special"), between(0.4, 3), x="*n", y="~1")
+
+
+def together(names, arguments):
+    """One case for a family, as the battery takes a while for each."""
+    return calls(names, arguments, "special").replace(";", " + ")
+
+
+expressions(together("erfcx log_ndtr expm1 rgamma gammasgn j0 j1 i0 i1 i0e i1e", "x"), x="n")
+expressions(
+    together("log1p expi exp1 erfcinv entr loggamma y0 y1 k0 k1 k0e k1e", "x"), between(0.3, 1.7), x="n"
+)
+expressions(together("beta rel_entr kl_div", "x, y"), between(0.4, 3), x="2n", y="n")
+expressions(together("jv yv yn iv kv kn ive kve jve yve", "2, x"), between(1, 3), x="n")
+expressions(
+    together("gammainc stdtr", "2.5, x") + "+ special.gammaincc(0.5, x) + special.betainc(2, 0.5, x)"
+    "+ special.betaincc(0.5, 3, x)",
+    between(0.1, 0.9),
+    x="n",
+)
