@@ -15,6 +15,15 @@ class Spec(NamedTuple):
     training: bool = True
 
 
+def build(spec, library, convert=dict):
+    """The layer from this `nn`. A setting that is itself a Spec is a layer too."""
+    settings = {
+        name: build(item, library, convert) if isinstance(item, Spec) else item
+        for name, item in spec.settings.items()
+    }
+    return getattr(library, spec.layer)(**convert(settings)).train(spec.training)
+
+
 SPECS = {}
 
 
@@ -22,12 +31,17 @@ def spec(*layers):
     def register(function):
         for layer in layers:
 
-            def build(draw, layer=layer):
+            def strategy(draw, layer=layer):
                 return function(Draw(draw), layer)
 
-            SPECS[layer] = st.composite(build)()
+            SPECS[layer] = st.composite(strategy)()
+        return function
 
     return register
+
+
+def each_rank(*families):
+    return [f"{family}{axes}d" for family in families for axes in (1, 2, 3)]
 
 
 class Draw:
@@ -68,51 +82,60 @@ def _(d, layer):
     return Spec(layer, settings, (np.asfortranarray(x) if d.flag() else x,))
 
 
-@spec("Conv1d", "Conv2d", "ConvTranspose2d")
+@spec(*each_rank("Conv", "ConvTranspose"))
 def _(d, layer):
     axes, groups = int(layer[-2]), d.int(1, 2)
-    kernel, stride, dilation = d.ints(axes, 1, 3), d.ints(axes, 1, 3), d.ints(axes, 1, 2)
+    most = 3 if axes < 3 else 2
+    kernel, stride, dilation = d.ints(axes, 1, most), d.ints(axes, 1, most), d.ints(axes, 1, 2)
     settings = {"in_channels": groups * d.int(1, 2), "out_channels": groups * d.int(1, 3), "groups": groups}
     settings |= {"kernel_size": kernel, "stride": stride, "dilation": dilation, "bias": d.flag()}
-    settings["padding"] = d.ints(axes, 0, 3)
-    size = [step * (k - 1) + 1 + d.int(0, 3) for k, step in zip(kernel, dilation)]
-    if layer == "ConvTranspose2d":
-        settings |= {"output_padding": tuple(d.int(0, s - 1) for s in stride), "padding": d.ints(2, 0, 1)}
-        size = d.ints(2, 3, 4)
+    settings["padding"] = d.ints(axes, 0, most if axes < 3 else 1)
+    size = [step * (k - 1) + 1 + d.int(0, most if axes < 3 else 1) for k, step in zip(kernel, dilation)]
+    if "Transpose" in layer:
+        settings |= {"output_padding": tuple(d.int(0, s - 1) for s in stride), "padding": d.ints(axes, 0, 1)}
+        size = d.ints(axes, 3, most + 1)
     elif d.flag():
         settings |= {"padding": d.pick("same", "valid", 0), "stride": 1}
         settings["padding_mode"] = d.pick("zeros", "zeros", "reflect", "replicate", "circular")
     return Spec(layer, settings, (d.array(*d.batch(), settings["in_channels"], *size),))
 
 
-@spec("MaxPool1d", "MaxPool2d", "AvgPool1d", "AvgPool2d")
+@spec(*each_rank("MaxPool", "AvgPool"))
 def _(d, layer):
     axes = int(layer[-2])
     kernel = d.ints(axes, 1, 3)
     settings = {"kernel_size": kernel, "stride": d.pick(None, d.ints(axes, 1, 3)), "ceil_mode": d.flag()}
     settings["padding"] = tuple(d.int(0, k // 2) for k in kernel)
     settings |= {"dilation": d.int(1, 2)} if "Max" in layer else {"count_include_pad": d.flag()}
-    size = [settings.get("dilation", 1) * (k - 1) + 1 + d.int(0, 4) for k in kernel]
+    if "Max" in layer or axes > 1:
+        settings |= {"return_indices": d.flag()} if "Max" in layer else {"divisor_override": d.pick(None, 5)}
+    size = [settings.get("dilation", 1) * (k - 1) + 1 + d.int(0, 4 if axes < 3 else 1) for k in kernel]
     shape = (*d.batch(), d.int(1, 2), *size)
     return Spec(layer, settings, (d.random.permutation(np.prod(shape)).reshape(shape) / 10,))
 
 
-@spec("AdaptiveAvgPool2d")
+@spec(*each_rank("AdaptiveAvgPool", "AdaptiveMaxPool"))
 def _(d, layer):
-    size = d.pick(1, 2, (None, 2), d.ints(2, 1, 5))
-    return Spec(layer, {"output_size": size}, (d.array(*d.batch(), 2, *d.ints(2, 1, 6)),))
+    axes = int(layer[-2])
+    size = d.pick(1, 2, d.ints(axes, 1, 6 - axes), (*[None] * (axes - 1), 2))
+    settings = {"output_size": size} | ({"return_indices": d.flag()} if "Max" in layer else {})
+    shape = (*d.batch(), 2, *d.ints(axes, 1, 7 - axes))
+    return Spec(layer, settings, (d.random.permutation(np.prod(shape)).reshape(shape) / 10,))
 
 
-@spec("BatchNorm1d", "BatchNorm2d")
+@spec(*each_rank("BatchNorm", "InstanceNorm"))
 def _(d, layer):
-    channels, axes = d.int(1, 3), 2 if layer == "BatchNorm2d" else d.int(0, 1)
+    channels, axes = d.int(1, 3), d.int(0, 1) if layer == "BatchNorm1d" else int(layer[-2])
     settings = {
         "num_features": channels,
         "affine": d.flag(),
         "track_running_stats": d.pick(True, True, False),
     }
     settings |= {"momentum": d.pick(0.1, 0.7, None), "eps": d.pick(1e-5, 0.1)}
-    x = d.array(d.int(3, 4), channels, *d.ints(axes, 1, 3)) + d.pick(0, 30)
+    if "Batch" in layer:
+        x = d.array(d.int(3, 4), channels, *d.ints(axes, 1, 3 if axes < 3 else 2)) + d.pick(0, 30)
+    else:
+        x = d.array(*d.batch(), channels, *d.ints(axes - 1, 1, 2), d.int(3, 4)) + d.pick(0, 30)
     return Spec(layer, settings, (x,), training=d.flag())
 
 
@@ -121,6 +144,13 @@ def _(d, layer):
     shape = (*d.ints(d.int(0, 1), 1, 2), d.int(3, 5))
     settings = {"normalized_shape": shape, "elementwise_affine": d.flag(), "bias": d.flag()}
     return Spec(layer, settings, (d.array(*d.ints(d.int(0, 2), 1, 3), *shape) + d.pick(0, 30),))
+
+
+@spec("RMSNorm")
+def _(d, layer):
+    shape = (*d.ints(d.int(0, 1), 1, 2), d.int(3, 5))
+    settings = {"normalized_shape": shape, "elementwise_affine": d.flag(), "eps": d.pick(None, 0.1)}
+    return Spec(layer, settings, (d.array(*d.ints(d.int(0, 2), 1, 3), *shape),))
 
 
 @spec("GroupNorm")
@@ -143,16 +173,56 @@ ACTIVATIONS = {
     "ELU": {"alpha": (1.0, 0.4)},
     "GELU": {"approximate": ("none", "tanh")},
     "Softplus": {"beta": (1.0, 2.5), "threshold": (20.0, 0.01)},
+    "Hardtanh": {"min_val": (-1.0, -2.5), "max_val": (1.0, 0.0)},
     "Softmax": {"axis": (0, 1, -1)},
     "LogSoftmax": {"axis": (0, 1, -1)},
 }
 
 
-@spec("ReLU", "Sigmoid", "Tanh", "SiLU", "Flatten", "Identity", *ACTIVATIONS)
+@spec("ReLU", "ReLU6", "Sigmoid", "Tanh", "SiLU", "SELU", "Mish", "Hardswish", "Hardsigmoid", *ACTIVATIONS)
+@spec("Flatten", "Identity")
 def _(d, layer):
     settings = {name: d.pick(*choices) for name, choices in ACTIVATIONS.get(layer, {}).items()}
     x = d.array(*d.ints(d.int(2, 3), 1, 3)) * 2
     return Spec(layer, settings, (x + 0.1 * np.sign(x),))
+
+
+@spec("PReLU")
+def _(d, layer):
+    x = d.array(*d.ints(d.int(0, 3), 1, 3))
+    slopes = x.shape[1] if x.ndim > 1 and d.flag() else 1
+    return Spec(layer, {"num_parameters": slopes}, (np.array(x + 0.1 * np.sign(x)),))
+
+
+@spec("GLU", "Unflatten")
+def _(d, layer):
+    shape = list(d.ints(d.int(1, 3), 1, 3))
+    settings = {"axis": d.int(-len(shape), len(shape) - 1)}
+    shape[settings["axis"]] = 6
+    if layer == "Unflatten":
+        settings["unflattened_size"] = d.pick((2, 3), (-1, 2), (1, -1, 3))
+    return Spec(layer, settings, (d.array(*shape),))
+
+
+@spec("PixelShuffle")
+def _(d, layer):
+    factor = d.int(1, 3)
+    x = d.array(*d.batch(), d.int(1, 2) * factor**2, *d.ints(2, 1, 2))
+    return Spec(layer, {"upscale_factor": factor}, (x,))
+
+
+@spec("Upsample")
+def _(d, layer):
+    axes = d.int(1, 3)
+    smooth = [["linear"], ["bilinear", "bicubic"], ["trilinear"]][axes - 1]
+    settings = {"mode": d.pick(*smooth, "nearest", "nearest-exact", "area")}
+    if settings["mode"] in smooth:
+        settings["align_corners"] = d.pick(None, True)
+    if d.flag():
+        settings["size"] = d.ints(axes, 1, 7 - axes)
+    else:
+        settings |= {"scale_factor": d.pick(2, 1.7, 0.6), "recompute_scale_factor": d.pick(None, True)}
+    return Spec(layer, settings, (d.array(d.int(1, 2), d.int(1, 2), *d.ints(axes, 2, 6 - axes)),))
 
 
 @spec("RNN", "LSTM", "GRU", "RNNCell", "LSTMCell", "GRUCell")
@@ -195,7 +265,51 @@ def _(d, layer):
     return Spec(layer, settings, tuple(inputs), extras)
 
 
-@spec("MSELoss", "L1Loss", "HuberLoss", "KLDivLoss", "BCELoss", "BCEWithLogitsLoss")
+@spec("TransformerEncoderLayer", "TransformerDecoderLayer", "TransformerEncoder", "TransformerDecoder")
+@spec("Transformer")
+def _(d, layer):
+    batch, lengths, boolean = d.pick((2,), ()), {"src": d.int(2, 3), "tgt": d.int(1, 2)}, d.flag()
+    settings = {"d_model": 4, "nhead": d.int(1, 2), "dim_feedforward": 2, "dropout": 0.0, "bias": d.flag()}
+    settings |= {"activation": d.pick("gelu", "relu"), "batch_first": d.flag(), "norm_first": d.flag()}
+    settings["layer_norm_eps"] = d.pick(0.5, 0.1)
+    src, tgt = (
+        d.array(*((*batch, n) if settings["batch_first"] else (n, *batch)), 4) for n in lengths.values()
+    )
+    shapes = {"src": ("src", "src"), "tgt": ("tgt", "tgt"), "memory": ("tgt", "src")}
+    kinds = ["src"] * ("Decoder" not in layer) + ["tgt", "memory"] * ("Encoder" not in layer)
+    extras = {}
+    for kind in kinds:
+        queries, keys = (lengths[name] for name in shapes[kind])
+        name = "mask" if layer == "TransformerEncoder" else f"{kind}_mask"
+        for key, shape in {name: (queries, keys), f"{kind}_key_padding_mask": (*batch, keys)}.items():
+            if d.flag():
+                extras[key] = (d.array(*shape) > 0) & (np.arange(keys) > 0) if boolean else d.array(*shape)
+    if layer == "Transformer":
+        settings |= {"num_encoder_layers": 1, "num_decoder_layers": 1}
+    elif "Layer" not in layer:
+        inner = {f"{layer.removeprefix('Transformer').lower()}_layer": Spec(f"{layer}Layer", settings, ())}
+        norm = d.pick(None, Spec("LayerNorm", {"normalized_shape": 4, "eps": 0.1}, ()))
+        settings = inner | {"num_layers": d.int(1, 2), "norm": norm}
+    inputs = (src,) if "Encoder" in layer else (tgt, src) if "Decoder" in layer else (src, tgt)
+    return Spec(layer, settings, inputs, extras)
+
+
+@spec("GaussianNLLLoss")
+def _(d, layer):
+    shape = d.ints(d.int(1, 3), 1, 3)
+    var = d.fractions(*d.pick(shape, shape[:-1], (*shape[:-1], 1)))
+    return Spec(layer, {"full": d.flag(), **d.reduction()}, (d.array(*shape), d.array(*shape), var))
+
+
+@spec("PoissonNLLLoss")
+def _(d, layer):
+    shape, settings = d.ints(d.int(1, 2), 1, 3), {"log_input": d.flag(), "full": d.flag(), **d.reduction()}
+    return Spec(
+        layer, settings, (d.fractions(*shape), d.fractions(*shape) + d.random.integers(3, size=shape))
+    )
+
+
+@spec("MSELoss", "L1Loss", "SmoothL1Loss", "HuberLoss", "KLDivLoss", "BCELoss", "BCEWithLogitsLoss")
 def _(d, layer):
     shape, settings = d.ints(d.int(1, 2), 1, 3), d.reduction()
     if "BCE" in layer and d.flag():
@@ -204,6 +318,8 @@ def _(d, layer):
         settings["pos_weight"] = d.fractions(shape[-1]) * 3
     if layer == "HuberLoss":
         settings["delta"] = d.pick(1.0, 0.3)
+    if layer == "SmoothL1Loss":
+        settings["beta"] = d.pick(1.0, 0.3, 0.0)
     if layer == "KLDivLoss":
         settings |= {"log_target": d.flag(), "reduction": d.pick("batchmean", "sum", "none")}
     return Spec(

@@ -1,61 +1,142 @@
-"""Modules that hold other modules."""
+"""Lists and dicts of modules or parameters.
 
+Their entries are attributes named by position or key, which gives PyTorch's `state_dict` keys.
+"""
+
+import operator
+from collections import OrderedDict
 from collections.abc import Iterable, Iterator, Mapping
+from functools import cached_property
 from itertools import count
 from typing import Any, Self
 
-from .module import Module
+import numpy as np
+
+from ..engine import Tensor
+from .module import Module, Parameter
 
 
 class Container(Module):
-    """Its modules are attributes named by position or key, which gives PyTorch's `state_dict` keys."""
+    _kind: type = Module  # of the attributes that are entries
+
+    def _entry(self, item: Any) -> Any:
+        """`item` as it is kept."""
+        if not isinstance(item, Module):
+            raise TypeError(
+                f"{type(self).__name__} holds modules such as nn.ReLU(), not {item!r}: wrap a function in a "
+                "Module, unpack a list with *, and fill a gap with nn.Identity()"
+            )
+        return item
 
     def _items(self) -> dict[str, Any]:
-        return {name: item for name, item in vars(self).items() if isinstance(item, Module)}
+        return {name: item for name, item in vars(self).items() if isinstance(item, self._kind)}
 
-    def _list(self) -> list[Any]:
-        return [item for item in vars(self).values() if isinstance(item, Module)]
 
-    def _put(self, name: str, module: Module) -> None:
-        if not isinstance(module, Module):
-            raise TypeError(
-                f"{type(self).__name__} holds modules such as nn.ReLU(), not {module!r}: "
-                "wrap a function in a Module, and unpack a list with *"
-            )
-        setattr(self, name, module)
+class OfParameters(Container):
+    _kind = Tensor  # `functional_call` puts plain tensors in their place
+
+    def _entry(self, item: Any) -> Parameter:
+        if not isinstance(item, (Tensor, np.ndarray)):
+            raise TypeError(f"{type(self).__name__} holds parameters, tensors or arrays, not {item!r}")
+        return item if isinstance(item, Parameter) else Parameter(item)
+
+
+class ListContainer(Container):
+    @cached_property
+    def _names(self) -> list[str]:
+        """The names of the entries, kept so that indexing and appending take constant time."""
+        return list(self._items())
+
+    def __setattr__(self, name: str, value: Any) -> None:
+        names, new, old = self._names, name not in vars(self), vars(self).get(name)
+        super().__setattr__(name, value)
+        if new and isinstance(value, self._kind):
+            names.append(name)
+        elif isinstance(value, self._kind) != isinstance(old, self._kind):
+            del vars(self)["_names"]
+
+    def __delattr__(self, name: str) -> None:
+        super().__delattr__(name)
+        vars(self).pop("_names", None)
+
+    def __getstate__(self) -> dict[str, Any]:
+        return {name: item for name, item in vars(self).items() if name != "_names"}  # a copy makes its own
+
+    def _like(self, items: Iterable[Any]) -> Any:
+        """A new container of these entries."""
+        raise NotImplementedError
+
+    def _position(self, index: int) -> int:
+        if not -len(self) <= operator.index(index) < len(self):
+            raise IndexError(f"index {index} is out of range for a {type(self).__name__} of {len(self)}")
+        return operator.index(index) % len(self)
+
+    def _cut(self, start: int) -> list[Any]:
+        """Take off the entries from `start` on. Those that are put back get new numbers."""
+        names = self._names[start:]
+        del self._names[start:]
+        return [vars(self).pop(name) for name in names]
 
     def __len__(self) -> int:
-        return len(self._list())
-
-
-class ModuleList(Container):
-    def __init__(self, modules: Iterable[Module] | None = None) -> None:
-        self.extend(modules or ())
-
-    def append(self, module: Module) -> Self:
-        return self.extend([module])
-
-    def extend(self, modules: Iterable[Module]) -> Self:
-        # A slice of a Sequential keeps its names, so the next number may be taken.
-        free = (name for name in map(str, count(len(self))) if name not in vars(self))
-        for module, name in zip(list(modules), free):
-            self._put(name, module)
-        return self
-
-    def insert(self, index: int, module: Module) -> None:
-        modules = list(self.append(module))
-        modules.insert(index, modules.pop())
-        for name, item in zip(self._items(), modules):
-            self._put(name, item)
+        return len(self._names)
 
     def __iter__(self) -> Iterator[Any]:
-        return iter(self._list())
+        return map(vars(self).__getitem__, tuple(self._names))
 
     def __getitem__(self, index: int | slice) -> Any:
-        return ModuleList(self._list()[index]) if isinstance(index, slice) else self._list()[index]
+        if isinstance(index, slice):
+            return self._like(vars(self)[name] for name in self._names[index])
+        return vars(self)[self._names[self._position(index)]]
 
-    def __setitem__(self, index: int, module: Module) -> None:
-        self._put(list(self._items())[index], module)
+    def __setitem__(self, index: int, item: Any) -> None:
+        setattr(self, self._names[self._position(index)], self._entry(item))
+
+    def __delitem__(self, index: int | slice) -> None:
+        gone = range(len(self))[index] if isinstance(index, slice) else [self._position(index)]
+        start = min(gone, default=len(self))
+        self.extend([item for position, item in enumerate(self._cut(start), start) if position not in gone])
+
+    def __add__(self, other: Iterable[Any]) -> Any:
+        return self._like([*self, *other])
+
+    def __iadd__(self, other: Iterable[Any]) -> Self:
+        return self.extend(other)
+
+    def append(self, module: Any) -> Self:
+        return self.extend([module])
+
+    def extend(self, modules: Iterable[Any]) -> Self:
+        # A slice of a Sequential keeps its names, so the next number may be taken.
+        free = (name for name in map(str, count(len(self))) if name not in vars(self))
+        for item, name in zip(list(map(self._entry, modules)), free):
+            setattr(self, name, item)
+        return self
+
+    def insert(self, index: int, module: Any) -> Self:
+        return self.extend([self._entry(module), *self._cut(index)])
+
+    def pop(self, key: int | slice = -1) -> Any:
+        item = self[key]
+        del self[key]
+        return item
+
+
+class ModuleList(ListContainer):
+    def __init__(self, modules: Iterable[Module] | None = None) -> None:
+        self.extend(() if modules is None else modules)
+
+    def _like(self, items: Iterable[Any]) -> Any:
+        return ModuleList(items)
+
+
+class ParameterList(OfParameters, ListContainer):
+    def __init__(self, values: Iterable[Any] | None = None) -> None:
+        self.extend(() if values is None else values)
+
+    def _like(self, items: Iterable[Any]) -> Any:
+        part = ParameterList.__new__(ParameterList)
+        vars(part).update((str(position), item) for position, item in enumerate(items))  # stand-ins too
+        return part
 
 
 class Sequential(ModuleList):
@@ -64,34 +145,67 @@ class Sequential(ModuleList):
     def __init__(self, *modules: Any) -> None:
         named = len(modules) == 1 and isinstance(modules[0], Mapping)
         for name, module in modules[0].items() if named else enumerate(modules):
-            self._put(str(name), module)
+            setattr(self, free_key(self, str(name)), self._entry(module))
+
+    def _like(self, items: Iterable[Any]) -> Any:
+        return Sequential(*items)
 
     def __getitem__(self, index: int | slice) -> Any:
         if isinstance(index, slice):
-            return Sequential(dict(list(self._items().items())[index]))
+            return Sequential({name: vars(self)[name] for name in self._names[index]})
         return super().__getitem__(index)
 
+    def __mul__(self, times: int) -> "Sequential":
+        """The same modules `times` over, which so share their weights."""
+        if times < 1:
+            raise ValueError(f"a Sequential can be repeated 1 or more times, not {times}")
+        return Sequential(*list(self) * times)
+
+    __rmul__ = __mul__
+
+    def __imul__(self, times: int) -> Self:
+        return self.extend(list(self * times)[len(self) :])
+
     def forward(self, input: Any) -> Any:
-        for module in self._list():
-            input = module(input)
+        modules = vars(self)
+        for name in self._names:
+            input = modules[name](input)
         return input
 
 
-class ModuleDict(Container):
-    def __init__(self, modules: Mapping[str, Module] | None = None) -> None:
-        for key, module in dict(modules or {}).items():
-            self[key] = module
+def free_key(container: Container, key: str) -> str:
+    if not isinstance(key, str):
+        raise TypeError(f"the keys of a {type(container).__name__} are strings: use str({key!r})")
+    if hasattr(Module, key) or (isinstance(container, DictContainer) and key in ("keys", "values", "items")):
+        raise KeyError(f"{key!r} is an attribute of every {type(container).__name__}: choose another key")
+    return key
 
-    def __getitem__(self, key: str) -> Any:
-        return self._items()[key]
 
-    def __setitem__(self, key: str, module: Module) -> None:
-        if hasattr(type(self), key):
-            raise KeyError(f"{key!r} is an attribute of every ModuleDict: choose another key")
-        self._put(key, module)
+class DictContainer(Container):
+    def __len__(self) -> int:
+        return len(self._items())
 
     def __iter__(self) -> Iterator[str]:
         return iter(self._items())
+
+    def __reversed__(self) -> Iterator[str]:
+        return reversed(self._items())
+
+    def __contains__(self, key: str) -> bool:
+        return isinstance(vars(self).get(key), self._kind)
+
+    def __getitem__(self, key: str) -> Any:
+        if key not in self:
+            raise KeyError(key)
+        return vars(self)[key]
+
+    def __setitem__(self, key: str, item: Any) -> None:
+        setattr(self, free_key(self, key), self._entry(item))
+
+    def __delitem__(self, key: str) -> None:
+        if key not in self:
+            raise KeyError(key)
+        delattr(self, key)
 
     def keys(self) -> Iterable[str]:
         return self._items().keys()
@@ -101,3 +215,59 @@ class ModuleDict(Container):
 
     def items(self) -> Iterable[tuple[str, Any]]:
         return self._items().items()
+
+    def get(self, key: str, default: Any = None) -> Any:
+        return self[key] if key in self else default  # noqa: SIM401
+
+    def setdefault(self, key: str, default: Any) -> Any:
+        if key not in self:
+            self[key] = default
+        return self[key]
+
+    def update(self, entries: Any) -> None:
+        for key, item in {
+            free_key(self, key): self._entry(item) for key, item in dict(entries).items()
+        }.items():
+            self[key] = item
+
+    def pop(self, key: str) -> Any:
+        item = self[key]
+        del self[key]
+        return item
+
+    def popitem(self) -> tuple[str, Any]:
+        key, item = self._items().popitem()
+        del self[key]
+        return key, item
+
+    def clear(self) -> None:
+        for key in self:
+            del self[key]
+
+
+class ModuleDict(DictContainer):
+    def __init__(self, modules: Mapping[str, Module] | Iterable[tuple[str, Module]] | None = None) -> None:
+        self.update(() if modules is None else modules)
+
+
+class ParameterDict(OfParameters, DictContainer):
+    def __init__(self, parameters: Any = None) -> None:
+        self.update(() if parameters is None else parameters)
+
+    def update(self, entries: Any) -> None:
+        """As in PyTorch, a plain dict is taken in the order of its keys."""
+        unordered = isinstance(entries, Mapping) and not isinstance(entries, OrderedDict)
+        super().update(sorted(entries.items(), key=operator.itemgetter(0)) if unordered else entries)
+
+    def copy(self) -> "ParameterDict":
+        return ParameterDict(self)
+
+    def fromkeys(self, keys: Iterable[str], default: Any) -> "ParameterDict":
+        return ParameterDict((key, default) for key in keys)
+
+    def __or__(self, other: Any) -> "ParameterDict":
+        return self.copy().__ior__(other)
+
+    def __ior__(self, other: Any) -> Self:
+        self.update(other)
+        return self

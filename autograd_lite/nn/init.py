@@ -6,43 +6,42 @@ from typing import Any
 import numpy as np
 from numpy.typing import DTypeLike
 
-from ..engine import Tensor
+from ..engine import Tensor, no_grad
 from ..randomness import generator
 from .inputs import check_choice
 from .module import Parameter
 
 
-def _fill(tensor: Any, values: Any) -> Tensor:
-    if isinstance(tensor, Tensor):
-        tensor.data = np.broadcast_to(values, tensor.shape)
-    else:  # `weight.data`
+def fill(tensor: Tensor, values: Any) -> Tensor:
+    """`tensor` may also be a view, or an array such as `weight.data`."""
+    with no_grad():
         tensor[...] = values
-    return tensor  # type: ignore[no-any-return]
+    return tensor
 
 
 def constant_(tensor: Tensor, val: float) -> Tensor:
-    return _fill(tensor, val)
+    return fill(tensor, val)
 
 
 def zeros_(tensor: Tensor) -> Tensor:
-    return _fill(tensor, 0)
+    return fill(tensor, 0)
 
 
 def ones_(tensor: Tensor) -> Tensor:
-    return _fill(tensor, 1)
+    return fill(tensor, 1)
 
 
 def eye_(tensor: Tensor) -> Tensor:
     rows, columns = tensor.shape
-    return _fill(tensor, np.eye(rows, columns))
+    return fill(tensor, np.eye(rows, columns))
 
 
 def uniform_(tensor: Tensor, a: float = 0.0, b: float = 1.0) -> Tensor:
-    return _fill(tensor, generator().uniform(a, b, tensor.shape))
+    return fill(tensor, generator().uniform(a, b, tensor.shape))
 
 
 def normal_(tensor: Tensor, mean: float = 0.0, std: float = 1.0) -> Tensor:
-    return _fill(tensor, generator().normal(mean, std, tensor.shape))
+    return fill(tensor, generator().normal(mean, std, tensor.shape))
 
 
 def trunc_normal_(
@@ -52,12 +51,13 @@ def trunc_normal_(
 
     normal = NormalDist(mean, std)
     quantiles = generator().uniform(normal.cdf(a), normal.cdf(b), tensor.shape)
-    return _fill(tensor, np.clip(np.vectorize(normal.inv_cdf, [float])(quantiles), a, b))
+    return fill(tensor, np.clip(np.vectorize(normal.inv_cdf, [float])(quantiles), a, b))
 
 
 def calculate_gain(nonlinearity: str, param: float | None = None) -> float:
     slope = 0.01 if param is None else param
-    gains = dict.fromkeys(["linear", "conv1d", "conv2d", "conv_transpose2d", "sigmoid"], 1.0)
+    gains = {f"{kind}{axes}d": 1.0 for kind in ("conv", "conv_transpose") for axes in (1, 2, 3)}
+    gains |= {"linear": 1.0, "sigmoid": 1.0}
     gains |= {"tanh": 5 / 3, "relu": math.sqrt(2), "leaky_relu": math.sqrt(2 / (1 + slope**2)), "selu": 0.75}
     check_choice("nonlinearity", nonlinearity, *gains)
     return gains[nonlinearity]
@@ -103,15 +103,22 @@ def orthogonal_(tensor: Tensor, gain: float = 1.0) -> Tensor:
     rows, columns = tensor.shape[0], _fans(tensor)["fan_in"]
     q, r = np.linalg.qr(generator().standard_normal((max(rows, columns), min(rows, columns))))
     q = q * np.sign(np.diagonal(r))  # makes the draw uniform
-    return _fill(tensor, gain * (q.T if rows < columns else q).reshape(tensor.shape))
+    return fill(tensor, gain * (q.T if rows < columns else q).reshape(tensor.shape))
 
 
-def parameter(values: Any, dtype: DTypeLike | None) -> Parameter:
-    """A layer's parameter: float32 unless told otherwise."""
-    return Parameter(values, dtype=np.float32 if dtype is None else dtype)
+def parameter(shape: int | tuple[int, ...], dtype: DTypeLike | None) -> Parameter:
+    """A layer's parameter, for its `reset_parameters` to fill: float32 unless told otherwise."""
+    return Parameter(np.zeros(shape, np.float32 if dtype is None else dtype))
+
+
+def reset_uniform(fan_in: int, *tensors: Tensor | None) -> None:
+    """The default for weights and biases: uniform within 1 / sqrt(fan_in)."""
+    bound = 1 / math.sqrt(fan_in) if fan_in > 0 else 0
+    for tensor in tensors:
+        if tensor is not None:
+            uniform_(tensor, -bound, bound)
 
 
 def uniform_parameter(shape: tuple[int, ...], fan_in: int, dtype: DTypeLike | None) -> Parameter:
-    """The default for weights and biases: uniform within 1 / sqrt(fan_in)."""
-    bound = 1 / math.sqrt(fan_in) if fan_in > 0 else 0
-    return parameter(generator().uniform(-bound, bound, shape), dtype)
+    reset_uniform(fan_in, made := parameter(shape, dtype))
+    return made

@@ -9,7 +9,7 @@ from autograd_lite.engine import as_tensor
 from autograd_lite.nn import functional as F
 from autograd_lite.transforms.trees import leaves, rebuild
 
-from ..layer_specs import SPECS
+from ..layer_specs import SPECS, build
 from . import Example, case
 
 
@@ -25,18 +25,21 @@ def as_example(f, args):
 
 def layer_example(spec):
     settings = {**spec.settings, **({"padding_idx": None} if spec.layer == "Embedding" else {})}
-    layer = getattr(nn, spec.layer)(**settings).train(spec.training)
-    slots = [(owner, name) for owner in layer.modules() for name, _ in owner.named_parameters(recurse=False)]
-    random = np.random.default_rng(0)
-    weights = [random.normal(size=getattr(owner, name).shape) * 0.7 for owner, name in slots]
+    layer, random = build(spec._replace(settings=settings), nn), np.random.default_rng(0)
+    weights = {name: random.normal(size=p.shape) * 0.7 for name, p in layer.named_parameters()}
+    # A transformer has many weights, and those of its parts vary in their own cases.
+    varied = list(weights)[:: 9 if "Transformer" in spec.layer else 1]
 
     def f(*args):
-        for (owner, name), value in zip(slots, args):
-            vars(owner)[name] = as_tensor(value)
-        outputs = leaves(layer(*rebuild(spec.inputs, map(as_tensor, args[len(slots) :])), **spec.extras))
+        given = {name: value.astype(args[0].dtype) for name, value in weights.items()} | dict(
+            zip(varied, args)
+        )
+        inputs = rebuild(spec.inputs, map(as_tensor, args[len(varied) :]))
+        outputs = leaves(nn.functional_call(layer, given, *inputs, **spec.extras))
+        outputs = [out for out in outputs if out.dtype.kind == "f"]
         return outputs[0] if len(outputs) == 1 else np.concatenate([out.ravel() for out in outputs])
 
-    return as_example(f, (*weights, *leaves(spec.inputs)))
+    return as_example(f, (*map(weights.get, varied), *leaves(spec.inputs)))
 
 
 for name, specs in SPECS.items():
@@ -53,6 +56,22 @@ def _(draw):
         return F.dropout(x, p)
 
     return as_example(f, (np.random.default_rng(seed).normal(size=(3, draw(st.integers(2, 4)))),))
+
+
+FUNCTIONS = {
+    "dropout2d": lambda x: ag.manual_seed(1) or F.dropout2d(x),
+    "interpolate with antialias": lambda x: F.interpolate(x, (2, 5), mode="bicubic", antialias=True),
+    "pad": lambda x: F.pad(F.pad(x, (2, -1), "reflect"), (0, 1, -1, 1), value=2),
+    "unfold": lambda x: F.unfold(x, 2, padding=(0, 1), stride=(1, 2)),
+    "normalize": lambda x: F.normalize(x, p=3, axis=-1),
+    "cosine_similarity": lambda x: F.cosine_similarity(x[0], x[1, :1], axis=-1),
+}
+for name, f in FUNCTIONS.items():
+    case(f"nn.{name}")(
+        lambda draw, f=f: as_example(
+            f, (np.random.default_rng(draw(st.integers(0, 99))).normal(size=(2, 2, 3, 3)),)
+        )
+    )
 
 
 @case("nn.attention")

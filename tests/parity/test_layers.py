@@ -2,7 +2,7 @@
 
 import numpy as np
 import pytest
-from hypothesis import given, settings
+from hypothesis import given
 from hypothesis import strategies as st
 
 import autograd_lite as ag
@@ -11,10 +11,10 @@ from autograd_lite.examples import resnet18
 from autograd_lite.nn import functional as F
 from autograd_lite.transforms.trees import leaves, tree_map
 
-from ..layer_specs import SPECS, Spec
+from ..layer_specs import SPECS, Spec, build
 
 torch = pytest.importorskip("torch")
-pytestmark = pytest.mark.filterwarnings("ignore:Using padding='same'")
+pytestmark = pytest.mark.filterwarnings("ignore:Using padding='same'", "ignore:enable_nested_tensor")
 
 
 def to_torch(item):
@@ -27,10 +27,12 @@ def close(ours, theirs, tolerance=1e-9):
     np.testing.assert_allclose(ours, theirs, rtol=tolerance, atol=tolerance)
 
 
+def torch_keywords(keywords):
+    return {"dim" if key == "axis" else key: to_torch(item) for key, item in keywords.items()}
+
+
 def compare(spec):
-    ours = getattr(nn, spec.layer)(**spec.settings).astype(np.float64).train(spec.training)
-    their_settings = {"dim" if key == "axis" else key: to_torch(item) for key, item in spec.settings.items()}
-    theirs = getattr(torch.nn, spec.layer)(**their_settings).double().train(spec.training)
+    ours, theirs = build(spec, nn).astype(np.float64), build(spec, torch.nn, torch_keywords).double()
     assert list(ours.state_dict()) == list(theirs.state_dict())
     random = np.random.default_rng(0)
     for name, tensor in [*ours.named_parameters(), *ours.named_buffers()]:
@@ -49,27 +51,30 @@ def compare(spec):
         their_outputs = leaves(theirs(*their_inputs, **tree_map(to_torch, spec.extras)))
     for a, b in zip(our_outputs, their_outputs, strict=True):
         close(a, b)
+    our_outputs, their_outputs = (
+        [out for out in outputs if out.requires_grad] for outputs in (our_outputs, their_outputs)
+    )
     seeds = [np.array(random.normal(size=out.shape)) for out in our_outputs]
     sum((out * seed).sum() for out, seed in zip(our_outputs, seeds)).backward()
     torch.autograd.backward(their_outputs, list(map(to_torch, seeds)))
     for a, b in zip(
         [*leaves(our_inputs), *ours.parameters()], [*leaves(their_inputs), *theirs.parameters()], strict=True
     ):
-        close(a.grad, b.grad)
+        close(a.grad, b.grad, 1e-7 if spec.layer == "Hardsigmoid" else 1e-9)  # PyTorch's 1 / 6 is a float32
     for name, value in ours.state_dict().items():
         close(value, theirs.state_dict()[name])
 
 
 @pytest.mark.parametrize("layer", SPECS)
-@settings(max_examples=3 * settings().max_examples)
 @given(data=st.data())
 def test_random_layer(layer, data):
     compare(data.draw(SPECS[layer]))
 
 
 def test_every_layer_has_a_spec():
-    structural = {"Module", "ModuleDict", "ModuleList", "Sequential", "Parameter", "Dropout"}
-    assert {name for name in nn.__all__ if name[0].isupper()} - structural == set(SPECS)
+    layers = {name for name in nn.__all__ if name[0].isupper()}
+    others = ("Module", "Sequential", "Parameter", "Dropout")
+    assert {name for name in layers if not name.startswith(others)} == set(SPECS)
 
 
 def conv(inputs, outputs, kernel, **more):

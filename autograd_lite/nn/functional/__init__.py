@@ -15,6 +15,7 @@ from .activations import (
     tanh,
 )
 from .attention import scaled_dot_product_attention
+from .channel_dropout import dropout1d, dropout2d, dropout3d
 from .convolution import conv1d, conv2d, conv3d, conv_transpose1d, conv_transpose2d, conv_transpose3d
 from .dense import flatten, linear
 from .dropout import dropout
@@ -44,6 +45,11 @@ from .pooling import (
     max_pool2d,
     max_pool3d,
 )
+from .rearranging import pad, pixel_shuffle, unfold
+from .rectifiers import glu, hardsigmoid, hardswish, hardtanh, mish, prelu, relu6, selu
+from .regression import gaussian_nll_loss, poisson_nll_loss, smooth_l1_loss
+from .resizing import interpolate
+from .similarity import cosine_similarity, normalize
 
 __all__ = [
     "adaptive_avg_pool1d",
@@ -64,15 +70,25 @@ __all__ = [
     "conv_transpose1d",
     "conv_transpose2d",
     "conv_transpose3d",
+    "cosine_similarity",
     "cross_entropy",
     "dropout",
+    "dropout1d",
+    "dropout2d",
+    "dropout3d",
     "elu",
     "embedding",
     "flatten",
+    "gaussian_nll_loss",
     "gelu",
+    "glu",
     "group_norm",
+    "hardsigmoid",
+    "hardswish",
+    "hardtanh",
     "huber_loss",
     "instance_norm",
+    "interpolate",
     "kl_div",
     "l1_loss",
     "layer_norm",
@@ -84,15 +100,25 @@ __all__ = [
     "max_pool1d",
     "max_pool2d",
     "max_pool3d",
+    "mish",
     "mse_loss",
     "nll_loss",
+    "normalize",
     "one_hot",
+    "pad",
+    "pixel_shuffle",
+    "poisson_nll_loss",
+    "prelu",
     "relu",
+    "relu6",
     "rms_norm",
     "scaled_dot_product_attention",
+    "selu",
     "sigmoid",
     "silu",
+    "smooth_l1_loss",
     "softmax",
     "softplus",
     "tanh",
+    "unfold",
 ]

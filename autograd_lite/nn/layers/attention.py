@@ -9,8 +9,9 @@ from ...engine import Tensor
 from .. import functional as F
 from ..functional.attention import additive, attention
 from ..init import parameter, xavier_uniform_, zeros_
-from ..inputs import InputError, check_fraction, check_shape
+from ..inputs import InputError, check_shape
 from ..module import Module
+from ..settings import checked
 from .dense import Linear
 
 SEPARATE = ("q_proj_weight", "k_proj_weight", "v_proj_weight")
@@ -19,6 +20,7 @@ SEPARATE = ("q_proj_weight", "k_proj_weight", "v_proj_weight")
 class MultiheadAttention(Module):
     """As in PyTorch, True in a boolean mask here means "do not attend"."""
 
+    @checked()
     def __init__(
         self,
         embed_dim: int,
@@ -31,24 +33,36 @@ class MultiheadAttention(Module):
         batch_first: bool = False,
         dtype: DTypeLike | None = None,
     ) -> None:
-        if min(embed_dim, num_heads) < 1 or embed_dim % num_heads:
-            raise InputError(f"embed_dim={embed_dim} must be a positive multiple of num_heads={num_heads}")
-        check_fraction("dropout", dropout)
+        if embed_dim % num_heads:
+            raise InputError(f"embed_dim={embed_dim} must be a multiple of num_heads={num_heads}")
         self.embed_dim, self.num_heads, self.head_dim = embed_dim, num_heads, embed_dim // num_heads
+        self.kdim, self.vdim = kdim or embed_dim, vdim or embed_dim
         self.dropout, self.batch_first = dropout, batch_first
-
-        def weight(rows: int, columns: int) -> Tensor:
-            return xavier_uniform_(parameter(np.zeros((rows, columns)), dtype))
-
-        widths = (embed_dim, kdim or embed_dim, vdim or embed_dim)
-        packed = len(set(widths)) == 1
-        self.in_proj_weight = weight(3 * embed_dim, embed_dim) if packed else None
-        for name, width in zip(SEPARATE, widths):
-            setattr(self, name, None if packed else weight(embed_dim, width))
-        self.in_proj_bias = parameter(np.zeros(3 * embed_dim), dtype) if bias else None
+        packed = self.kdim == self.vdim == embed_dim
+        self.in_proj_weight = parameter((3 * embed_dim, embed_dim), dtype) if packed else None
+        for name, width in zip(SEPARATE, (embed_dim, self.kdim, self.vdim)):
+            setattr(self, name, None if packed else parameter((embed_dim, width), dtype))
+        self.in_proj_bias = parameter(3 * embed_dim, dtype) if bias else None
+        self._reset_projections()
         self.out_proj = Linear(embed_dim, embed_dim, bias, dtype)
-        if self.out_proj.bias is not None:
-            zeros_(self.out_proj.bias)
+        self._reset_biases()
+
+    def reset_parameters(self) -> None:
+        self._reset_projections()
+        self.out_proj.reset_parameters()
+        self._reset_biases()
+
+    def _reset_projections(self) -> None:
+        for name in SEPARATE if self.in_proj_weight is None else ["in_proj_weight"]:
+            xavier_uniform_(getattr(self, name))
+
+    def _reset_biases(self) -> None:
+        for bias in (self.in_proj_bias, self.out_proj.bias):
+            if bias is not None:
+                zeros_(bias)
+
+    def extra_repr(self) -> str:
+        return super().extra_repr().replace(f", kdim={self.embed_dim}, vdim={self.embed_dim}", "")
 
     def forward(
         self,
@@ -81,9 +95,12 @@ class MultiheadAttention(Module):
             mask = additive(key_padding_mask, q.dtype, true_attends=False)
             check_shape("key_padding_mask", mask, (batch, keys) if batched else (keys,))
             masks.append(mask.reshape(batch, 1, 1, keys))
-        out, weights = attention(
-            q, k, v, masks, self.dropout * self.training, is_causal and attn_mask is None, None
-        )
+        dropout, causal = self.dropout * self.training, is_causal and attn_mask is None
+        if need_weights:
+            out, weights = attention(q, k, v, masks, dropout, causal, None)
+        else:
+            both = sum(masks[1:], masks[0]) if masks else None
+            out = F.scaled_dot_product_attention(q, k, v, both, dropout, causal)
         out = out.transpose((0, 2, 1, 3) if self.batch_first else (2, 0, 1, 3))
         out = self.out_proj(out.reshape(*shapes[0][:-1], self.embed_dim))
         if not need_weights:
