@@ -4,11 +4,14 @@ This file decides when a kernel is used, and imports no Numba. `kernels.norms` a
 imported on first use, so ask `serves` before touching one.
 """
 
-import importlib
+import ctypes
+import importlib.util
 import os
+import signal
 import sys
-from collections.abc import Iterator
-from contextlib import contextmanager
+import threading
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, suppress
 from functools import cache
 from typing import Any
 
@@ -35,7 +38,9 @@ def serves(dtype: np.dtype[Any], work: float) -> bool:
 
 def shares(work: float, most: int = sys.maxsize) -> int:
     """How many threads should share this work, if it can be cut into at most `most` parts."""
-    return max(1, min(forced_shares or min(int(work) // WORTH_A_THREAD, threads()), most))
+    if forced_shares is None and work < 2 * WORTH_A_THREAD:
+        return 1
+    return max(1, min(forced_shares or min(int(work) // WORTH_A_THREAD, threads(), blas_threads()()), most))
 
 
 @contextmanager
@@ -58,13 +63,50 @@ def threads() -> int:
 
 
 @cache
+def blas_threads() -> Callable[[], int]:
+    """A function that reads the limit on NumPy's OpenBLAS, which users set through threadpoolctl."""
+    for name in ("scipy_openblas_get_num_threads64_", "openblas_get_num_threads"):
+        with suppress(OSError, AttributeError):
+            return ctypes.PyDLL(sys.modules["numpy._core._multiarray_umath"].__file__)[name]
+    return threads
+
+
+@cache
 def missing() -> str | None:
     """Why kernels cannot run here, if they cannot."""
+    keep_freed_memory()
     try:
-        numba = importlib.import_module("numba")
+        with interrupts_deferred():
+            numba = importlib.import_module("numba")
     except ImportError as error:
         return str(error)
     return "NUMBA_DISABLE_JIT is set" if numba.config.DISABLE_JIT else None
+
+
+@cache
+def keep_freed_memory() -> None:
+    """glibc gives freed memory back to the system, and each step of training then faults it in again.
+
+    Freeing one large block, which is never touched, makes it keep blocks up to that size.
+    """
+    np.empty(31 << 20, np.uint8)
+
+
+@contextmanager
+def interrupts_deferred() -> Iterator[None]:
+    """Hold Ctrl-C back until the end. Numba would be left half imported or half updated, or swallow it."""
+    handler = signal.getsignal(signal.SIGINT)
+    if threading.current_thread() is not threading.main_thread() or not callable(handler):
+        yield
+        return
+    caught: list[Any] = []
+    try:
+        signal.signal(signal.SIGINT, lambda *details: caught.append(details))
+        yield
+    finally:
+        signal.signal(signal.SIGINT, handler)
+        if caught:
+            handler(*caught[0])
 
 
 @cache
@@ -75,9 +117,10 @@ def say(message: str) -> None:
 
 
 def __getattr__(name: str) -> Any:
-    if not os.path.exists(os.path.join(__path__[0], name + ".py")):
+    if name.startswith("_") or not importlib.util.find_spec(f"{__name__}.{name}"):
         raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
-    return importlib.import_module(f"{__name__}.{name}")
+    with interrupts_deferred():
+        return importlib.import_module(f"{__name__}.{name}")
 
 
 if hasattr(os, "register_at_fork"):

@@ -20,6 +20,7 @@ from typing import Any
 
 import llvmlite
 import numba
+import numpy as np
 from numba.core.caching import NullCache
 from numba.core.compiler import CompileResult
 from numba.core.serialize import dumps
@@ -28,6 +29,7 @@ from numba.misc.appdirs import user_cache_dir
 from . import say
 
 HERE = Path(__file__).parent
+FILES = {path: path.stat().st_mtime_ns for path in sorted(HERE.glob("*.py"))}
 
 
 def digest(*parts: object) -> str:
@@ -78,7 +80,8 @@ def folders() -> list[Path]:
     """Where entries go, in order of preference. The package's own folder may be read-only."""
     if numba.config.CACHE_DIR:
         return [Path(numba.config.CACHE_DIR, "autograd_lite")]
-    return [HERE / "__pycache__", Path(user_cache_dir("autograd_lite", False))]
+    users = Path(user_cache_dir("autograd_lite", False))
+    return [HERE / "__pycache__", *[users] * users.is_absolute()]  # it is relative for a user with no home
 
 
 class DiskCache(NullCache):
@@ -89,8 +92,11 @@ class DiskCache(NullCache):
         paths = [Path(inspect.getfile(part)) for part in ingredients(function) if inspect.isfunction(part)]
         self.stamp = None
         with suppress(OSError):  # a function typed at a prompt has no file, and so is not stored
-            digests = sorted(sources(HERE / "pool.py", *paths).values())
-            self.stamp = digest(digests, numba.__version__, llvmlite.__version__, numba.config.OPT).encode()
+            found = sources(HERE / "pool.py", *paths)
+            # After an upgrade under a running program, a file no longer says what was imported from it.
+            if all(path.stat().st_mtime_ns == FILES[path] for path in found if path in FILES):
+                versions = numba.__version__, llvmlite.__version__, np.__version__, numba.config.OPT
+                self.stamp = digest(sorted(found.values()), versions).encode()
 
     def paths(self, kinds: Any, codegen: Any) -> list[Path]:
         key = digest(str(kinds), codegen.magic_tuple(), sys.version, str(HERE))
@@ -122,6 +128,3 @@ class DiskCache(NullCache):
 
 def checksum(payload: bytes) -> bytes:
     return hashlib.sha256(payload).hexdigest().encode()
-
-
-FILES = sorted(HERE.glob("*.py"))

@@ -6,10 +6,7 @@ caller. Here a `subroutine` is only translated, and LLVM runs once, on the whole
 
 import inspect
 import os
-import signal
-import threading
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from collections.abc import Callable
 from typing import Any
 
 from numba import types
@@ -17,8 +14,10 @@ from numba.core.codegen import JITCodeLibrary
 from numba.core.compiler import Compiler
 from numba.core.compiler_lock import global_compiler_lock
 from numba.core.registry import CPUDispatcher
-from numba.extending import NativeValue, models, register_model, unbox
+from numba.core.typing.templates import AttributeTemplate
+from numba.extending import NativeValue, infer_getattr, lower_getattr, models, register_model, unbox
 
+from . import interrupts_deferred
 from .cache import DiskCache
 
 OPTIONS = {"nopython": True, "error_model": "numpy", "_nrt": False, "no_cfunc_wrapper": True}
@@ -38,10 +37,21 @@ class Pointer:
 
 
 class Address(types.CPointer):
-    """Numba's type for a `Pointer`."""
+    """Numba's type for a `Pointer` as it comes from Python."""
 
 
 register_model(Address)(models.PointerModel)
+
+
+@infer_getattr
+class PointerAttributes(AttributeTemplate):
+    key = types.CPointer
+
+    def resolve_dtype(self, kind: Any) -> Any:
+        return types.DType(kind.dtype)
+
+
+lower_getattr(types.CPointer, "dtype")(lambda context, *_: context.get_dummy_value())
 
 
 @unbox(Address)
@@ -143,23 +153,6 @@ def plainest(kind: Any, as_pointer: bool) -> Any:
     if not isinstance(kind, types.Array):
         return kind
     return Address(kind.dtype) if as_pointer else types.Array(kind.dtype, kind.ndim, kind.layout)
-
-
-@contextmanager
-def interrupts_deferred() -> Iterator[None]:
-    """Hold Ctrl-C back until the end. LLVM's callbacks would swallow it, and leave Numba half updated."""
-    handler = signal.getsignal(signal.SIGINT)
-    if threading.current_thread() is not threading.main_thread() or not callable(handler):
-        yield
-        return
-    caught: list[Any] = []
-    try:
-        signal.signal(signal.SIGINT, lambda *details: caught.append(details))
-        yield
-    finally:
-        signal.signal(signal.SIGINT, handler)
-        if caught:
-            handler(*caught[0])
 
 
 if hasattr(os, "register_at_fork"):  # a child must not inherit the lock from a thread that it lacks

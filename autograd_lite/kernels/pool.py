@@ -150,7 +150,8 @@ def run(pool: int, code: int, data: int, shares: int) -> None:
 @intrinsic
 def launch(typing: Any, body: Any, shares: Any, args: Any) -> Any:
     """Have the pool run `body(share, shares, *args)`. The arguments stay on the caller's stack."""
-    compiled = body.dispatcher.get_compile_result(types.none(types.int64, types.int64, *args))
+    kinds = [types.CPointer(kind.dtype) if isinstance(kind, types.CPointer) else kind for kind in args]
+    compiled = body.dispatcher.get_compile_result(types.none(types.int64, types.int64, *kinds))
 
     def emit(context: Any, builder: Any, _: Any, values: Any) -> Any:
         packed = cgutils.alloca_once_value(builder, values[2])
@@ -204,16 +205,18 @@ allocate = ctypes.PYFUNCTYPE(ctypes.c_void_p, ctypes.c_size_t)(("PyMem_RawMalloc
 POOL_ADDRESS = (allocate(LINE * (SEATS + 1)) + LINE - 1) // LINE * LINE
 header = (ctypes.c_int64 * 8).from_address(POOL_ADDRESS)
 header[RUN // 8] = Entry(address_of_run, address_of_run)()
+if sys.platform == "win32":
+    give_way = ctypes.windll.kernel32.SwitchToThread
+else:
+    give_way = ctypes.CDLL(None).sched_yield
 for offset, function in {
-    YIELD: ctypes.windll.kernel32.SwitchToThread
-    if sys.platform == "win32"
-    else ctypes.CDLL(None).sched_yield,
+    YIELD: give_way,
     START: python.PyThread_start_new_thread,  # CPython's portable threads and locks, which need no GIL
     NEW_LOCK: python.PyThread_allocate_lock,
     ACQUIRE: python.PyThread_acquire_lock,
     RELEASE: python.PyThread_release_lock,
 }.items():
-    header[offset // 8] = ctypes.cast(function, ctypes.c_void_p).value
+    header[offset // 8] = ctypes.cast(function, ctypes.c_void_p).value or 0
 reset()
 binding.add_symbol(SYMBOL, POOL_ADDRESS)
 if hasattr(os, "register_at_fork"):
