@@ -83,6 +83,11 @@ class Optimizer:
         moments, due = self.moments(group).items(), []
         for p in group["params"]:
             if (g := p.grad) is not None:
+                if g.shape != p.shape or g.dtype != p.dtype:
+                    raise ValueError(
+                        f"a parameter of {p.dtype} {p.shape} has a gradient of {g.dtype} {g.shape}: "
+                        "call zero_grad() after changing either"
+                    )
                 state, fresh = self.state.get(p, {}), {}
                 for name, first in moments:
                     m = state.get(name)

@@ -45,7 +45,8 @@ def sgd(w: Array, g: Array, velocity: Array, b: Array, c: Array, numbers: Number
 
 
 class SGD(Elementwise):
-    rule, slots, counts_steps = sgd, ("momentum_buffer",), False
+    rule, slots = sgd, ("momentum_buffer",)
+    counts_steps = takes_squares = False
 
     def __init__(
         self,
