@@ -102,3 +102,11 @@ def test_a_dropout_mask_ignores_the_layout():
         ag.manual_seed(1)
         masks.append(F.dropout(np.ones((70, 3, 50), order=order)).data)
     assert_array_equal(*masks)
+
+
+def test_batch_norm_of_an_empty_batch_keeps_its_statistics():
+    layer = nn.BatchNorm1d(3)
+    layer(np.zeros((0, 3, 2))).sum().backward()
+    assert_array_equal(
+        [layer.running_mean, layer.running_var, layer.weight.grad], [[0] * 3, [1] * 3, [0] * 3]
+    )

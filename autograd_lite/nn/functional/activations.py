@@ -8,6 +8,7 @@ import numpy as np
 from ...engine import FUNCTIONS, Array, Op, Tensor, as_tensor, writes
 from ...kernels.fits import ERFCX
 from ...ops import elementwise, logspace
+from ..habits import explains_keywords
 from ..inputs import check_choice, floating, widened
 
 rectified = Op(
@@ -96,16 +97,19 @@ def tanh(input: Any) -> Tensor:
     return floating(input).tanh()
 
 
+@explains_keywords
 def softmax(input: Any, axis: Any = -1) -> Tensor:
     result: Tensor = logspace.softmax(floating(input), axis)
     return result
 
 
+@explains_keywords
 def log_softmax(input: Any, axis: Any = -1) -> Tensor:
     result: Tensor = logspace.log_softmax(floating(input), axis)
     return result
 
 
+@explains_keywords
 def logsumexp(input: Any, axis: Any = None, keepdims: bool = False) -> Tensor:
     result: Tensor = logspace.logsumexp(floating(input), axis, keepdims)
     return result

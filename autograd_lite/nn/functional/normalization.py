@@ -119,14 +119,14 @@ def tracking_norm(
         return as_tensor(rescaled(x, *statistics, weight, bias, eps=float(eps)), dtype)
     batch = name == "batch_norm"
     count = math.prod(x.shape[2:]) * (len(x) if batch else 1)
-    if count < 2:
+    if count == 1:
         remedy = "use a larger batch, drop_last=True, or eval()" if batch else "use layer_norm for vectors"
         raise InputError(
             f"{name} needs more than one value for each channel in training, but the input has shape "
             f"{x.shape}: {remedy}"
         )
     if not x.size:
-        return as_tensor(x, dtype)
+        return as_tensor(affine(x, along_channels(weight, x.ndim), along_channels(bias, x.ndim)), dtype)
     out, mean, variance = normalized_channels(
         x, weight, bias, groups=None if batch else x.shape[1], eps=float(eps)
     )
