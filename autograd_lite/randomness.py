@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from functools import cache
+from typing import Any
 
 import numpy as np
 
@@ -15,5 +16,5 @@ def generator() -> np.random.Generator:
 
 def manual_seed(n: int) -> None:
     """Seed initialisation, dropout, shuffling and `ag.rng()`."""
-    # Unlike setting `state`, this also seeds the generators that `spawn` makes.
-    generator().bit_generator.__setstate__(np.random.PCG64(n).__getstate__())
+    stream: Any = generator().bit_generator
+    stream.__setstate__(np.random.PCG64(n).__getstate__())  # unlike `state`, this also seeds `spawn`

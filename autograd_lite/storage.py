@@ -1,70 +1,75 @@
 """Checkpoints: one .npz archive, with no pickle.
 
-Its member `manifest` is JSON in UTF-8: `{"format": "autograd_lite", "version": 1, "random": ..., "objects":
-{name: state}, "values": {name: value}}`. None, booleans, numbers and strings stand for themselves. Anything
-else is a one-key object: `{"list": [...]}`, `{"tuple": [...]}`, `{"dict": [[key, value], ...]}`, or
-`{kind: member}` for an "array", a NumPy "scalar", a "tensor" or "bytes" kept in that member of the archive.
+Its member `manifest` is JSON in UTF-8: `{"format": "autograd_lite", "version": 2, "random": ..., "objects":
+{name: state}, "values": {name: value}, "parameters": {name: [[model, key] or null, ...]}}`. States and values
+are written as `archive.py` describes. "parameters" says where each optimizer's parameters stand in the models
+that were saved with it.
 """
 
 import copy
+import errno
 import io
 import json
-import os
-import re
-from collections.abc import Callable, Iterator, Mapping
-from contextlib import contextmanager
-from typing import Any, BinaryIO
+import zipfile
+from collections.abc import Collection
+from typing import Any, NamedTuple
 
 import numpy as np
 
-from .engine import Tensor
+from .archive import Path as Path
+from .archive import check_is_file, decode, encode, replacing
+from .engine import Array
+from .optim.names import Name, parameter_names, rearranged
 from .randomness import generator
 
-FORMAT, VERSION = "autograd_lite", 1
-Path = str | os.PathLike[str]
-
-FROM_ARRAY: dict[str, Callable[[Any], Any]] = {
-    "array": np.asarray,
-    "scalar": lambda array: array[()],
-    "tensor": Tensor,
-    "bytes": np.ndarray.tobytes,
-}
+FORMAT, VERSION = "autograd_lite", 2
 
 
-def save(path: Path, /, **items: Any) -> None:
+class Checkpoint(NamedTuple):
+    states: dict[str, Any]  # None for those that were not asked for
+    values: dict[str, Any]
+    parameters: dict[str, list[Name] | None]
+    random: Any
+
+
+def save(path: Path, /, *unnamed: object, **items: Any) -> None:
     """Store objects that have a `state_dict()`, plain values, and the random state, at exactly `path`.
 
     Whatever happens meanwhile, `path` holds either the previous file or the new one, whole.
     """
+    if unnamed:
+        raise TypeError("the path comes first, then things by keyword: ag.save(path, model=model, epoch=3)")
+    check_is_file(path)
     arrays: dict[str, Any] = {}
     manifest: dict[str, Any] = {"format": FORMAT, "version": VERSION, "objects": {}, "values": {}}
     manifest["random"] = generator().bit_generator.state
     for name, item in items.items():
         section, value = ("objects", item.state_dict()) if hasattr(item, "state_dict") else ("values", item)
         manifest[section][name] = encode(value, f"{section}/{name}", arrays)
+    manifest["parameters"] = parameter_names(items)
     arrays["manifest"] = np.frombuffer(json.dumps(manifest).encode(), np.uint8)
     with replacing(path) as file:
         np.savez(file, **arrays)
 
 
 def load(path: Path, /, **objects: Any) -> dict[str, Any]:
-    """Restore the objects given and the random state, and return the plain values.
+    """Return the plain values. If objects are given, restore them and the random state.
 
     If anything does not fit, everything is left as it was.
     """
-    states, values, random = read(path)
-    stored = values | states
+    saved = read(path, objects)
+    stored = saved.values | saved.states
     for name, item in objects.items():
         if not hasattr(item, "load_state_dict"):
             raise TypeError(f"{name} has no load_state_dict(): plain values come back in the returned dict")
-        if name not in states and not isinstance(values.get(name), dict):
-            raise ValueError(f"{path} holds no object called {name!r}; it holds {list(states)}")
+        if name not in saved.states and not isinstance(saved.values.get(name), dict):
+            raise ValueError(f"{path} holds no object called {name!r}; it holds {list(saved.states)}")
     before = {name: copy.deepcopy(item.state_dict()) for name, item in objects.items()}
     try:
         problems = []
         for name, item in objects.items():
             try:
-                item.load_state_dict(stored[name])
+                item.load_state_dict(rearranged(stored[name], saved.parameters.get(name, []), item, objects))
             except ValueError as error:
                 problems.append(f"{name}: {error}")
         if problems:
@@ -73,32 +78,39 @@ def load(path: Path, /, **objects: Any) -> dict[str, Any]:
         for name, item in objects.items():
             item.load_state_dict(before[name])
         raise
-    generator().bit_generator.state = random
-    return values
+    if objects:
+        generator().bit_generator.state = saved.random
+    return saved.values
 
 
-def read(path: Path) -> tuple[dict[str, Any], dict[str, Any], Any]:
-    """The objects' states, the plain values and the random state."""
-    import zipfile
-
+def read(path: Path, wanted: Collection[str]) -> Checkpoint:
+    """The checkpoint, with the states of only the objects that are wanted."""
+    check_is_file(path)
     with open(path, "rb") as file:
         try:
             archive = zipfile.ZipFile(file)
 
-            def member(name: str) -> Any:  # reading it whole verifies its checksum
-                return np.load(io.BytesIO(archive.read(f"{name}.npy")), allow_pickle=False)
+            def member(name: str) -> Array:  # reading it whole verifies its checksum
+                content = archive.read(f"{name}.npy")
+                return np.load(io.BytesIO(content), allow_pickle=False, max_header_size=len(content))
 
-            manifest = json.loads(member("manifest").tobytes())
+            manifest = migrated(json.loads(member("manifest").tobytes()))
             if manifest["format"] == FORMAT and manifest["version"] == VERSION:
                 np.random.PCG64().state = manifest["random"]
-                states, values = (
-                    {name: decode(item, member) for name, item in manifest[section].items()}
-                    for section in ("objects", "values")
+                return Checkpoint(
+                    {k: decode(v, member) if k in wanted else None for k, v in manifest["objects"].items()},
+                    {k: decode(v, member) for k, v in manifest["values"].items()},
+                    {
+                        k: v and [name and tuple(name) for name in v]
+                        for k, v in manifest["parameters"].items()
+                    },
+                    manifest["random"],
                 )
-                return states, values, manifest["random"]
             if manifest["format"] != FORMAT or not manifest["version"] > VERSION:
                 raise ValueError("unknown format")
-        except Exception as error:  # damage can surface as nearly anything
+        except Exception as error:  # Damage can surface as nearly anything, even as a seek that fails.
+            if isinstance(error, MemoryError) or getattr(error, "errno", None) not in (None, errno.EINVAL):
+                raise
             raise ValueError(
                 f"{path} is truncated or damaged, or is not a checkpoint written by ag.save ({error}). "
                 "For weights from elsewhere, read their arrays and call model.load_state_dict"
@@ -109,67 +121,8 @@ def read(path: Path) -> tuple[dict[str, Any], dict[str, Any], Any]:
     )
 
 
-def encode(item: Any, place: str, arrays: dict[str, Any]) -> Any:
-    """`item` as JSON, with its arrays moved to `arrays`."""
-    array: Any
-    if isinstance(item, Tensor):
-        kind, array = "tensor", item.numpy()
-    elif isinstance(item, bytes):
-        kind, array = "bytes", np.frombuffer(item, np.uint8)
-    elif isinstance(item, (np.ndarray, np.generic)) and not (item.dtype.hasobject or np.ma.is_masked(item)):
-        kind, array = "array" if isinstance(item, np.ndarray) else "scalar", np.asarray(item)
-    elif item is None or isinstance(item, (bool, int, float, str)):
-        return item
-    elif isinstance(item, Mapping):
-        pairs = [[encode(key, place, arrays), encode(v, f"{place}/{key}", arrays)] for key, v in item.items()]
-        return {"dict": pairs}
-    elif isinstance(item, (list, tuple)):
-        entries = [encode(entry, f"{place}/{i}", arrays) for i, entry in enumerate(item)]
-        return {"list" if isinstance(item, list) else "tuple": entries}
-    else:
-        raise TypeError(
-            f"cannot save {place.partition('/')[2]}, a {type(item).__name__}, without pickle: use numbers, "
-            "strings, arrays of those, lists, tuples and dicts, or give it a state_dict()"
-        )
-    name = re.sub(r"[^\w./]", "_", place)[:200]
-    name = f"{name}#{len(arrays)}" if name in arrays else name
-    arrays[name] = array
-    return {kind: name}
-
-
-def decode(item: Any, member: Callable[[str], Any]) -> Any:
-    if not isinstance(item, dict):
-        return item
-    ((kind, content),) = item.items()
-    if kind == "dict":
-        return {decode(key, member): decode(value, member) for key, value in content}
-    if kind in FROM_ARRAY:
-        return FROM_ARRAY[kind](member(content))
-    return {"list": list, "tuple": tuple}[kind](decode(entry, member) for entry in content)
-
-
-@contextmanager
-def replacing(path: Path) -> Iterator[BinaryIO]:
-    """A file that takes the place of `path` only once it is whole and on the disk."""
-    target = os.path.realpath(path)  # through a link, as open() would write
-    folder = os.path.dirname(target)
-    if not os.path.isdir(folder):
-        raise FileNotFoundError(f"cannot save {path}: create the folder {folder} first")
-    partial = os.path.join(folder, f".{os.urandom(8).hex()}.partial")
-    try:
-        with open(partial, "xb") as file:
-            if os.path.isfile(target):
-                os.chmod(partial, os.stat(target).st_mode)
-            yield file
-            file.flush()
-            os.fsync(file.fileno())
-        os.replace(partial, target)
-    finally:
-        if os.path.exists(partial):
-            os.remove(partial)
-    if os.name == "posix":  # the rename is a change to the folder, which has to reach the disk too
-        descriptor = os.open(folder, os.O_RDONLY)
-        try:
-            os.fsync(descriptor)
-        finally:
-            os.close(descriptor)
+def migrated(manifest: dict[str, Any]) -> dict[str, Any]:
+    """Version 1 names no parameters, which None stands for."""
+    if manifest["version"] != 1:
+        return manifest
+    return manifest | {"version": 2, "parameters": dict.fromkeys(manifest["objects"] | manifest["values"])}

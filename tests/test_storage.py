@@ -5,6 +5,7 @@ import os
 import subprocess
 import sys
 import time
+import zipfile
 from pathlib import Path
 
 import numpy as np
@@ -12,8 +13,7 @@ import pytest
 from numpy.testing import assert_equal
 
 import autograd_lite as ag
-from autograd_lite import nn
-from autograd_lite.randomness import generator
+from autograd_lite import nn, optim
 
 from .training_run import build, train
 
@@ -47,7 +47,7 @@ def test_plain_values_come_back_as_they_were(tmp_path):
 def test_a_version_1_file_opens_whole():
     objects = build()
     values = ag.load(FIXTURES / "version_1.npz", **objects)
-    assert generator().integers(2**62) == values.pop("next_draw")
+    assert ag.rng().integers(2**62) == values.pop("next_draw")
     assert_equal(objects["model"].state_dict(), values.pop("weights"))
     assert_equal(objects["optimizer"].state[objects["model"][0].weight], values.pop("moments"))
     assert objects["schedule"].last_epoch == 2
@@ -60,13 +60,13 @@ def test_a_misfit_is_named_and_nothing_changes(tmp_path):
     train(1, tmp_path / "run")
     objects = build()
     objects["model"][5] = nn.Linear(12, 4, bias=False)
-    before, random = states(objects), generator().bit_generator.state
+    before, random = states(objects), ag.rng().bit_generator.state
     with pytest.raises(ValueError, match=r"(?s)model:.*unexpected: 5.bias.*5.weight.*\(3, 12\).*\(4, 12\)"):
         ag.load(tmp_path / "run", **objects)
     with pytest.raises(ValueError, match="no object called 'net'"):
         ag.load(tmp_path / "run", net=objects["model"])
     assert_equal(states(objects), before)
-    assert generator().bit_generator.state == random
+    assert ag.rng().bit_generator.state == random
 
 
 def test_damage_never_loads_as_something_else(tmp_path):
@@ -124,3 +124,123 @@ def test_a_writer_killed_at_any_moment_leaves_a_whole_file(tmp_path):
         writer.join()
         values = ag.load(tmp_path / "run")
         assert (values["data"] == values["count"]).all()
+
+
+class Twins(nn.Module):
+    def __init__(self, order):
+        for name in order:
+            setattr(self, name, nn.Linear(2, 2))
+        self.b.bias = self.a.bias
+
+
+def twins(order):
+    model = Twins(order)
+    optimizer = optim.Adam([*model.parameters(), nn.Parameter(np.ones(3))])
+    schedules = [optim.lr_scheduler.LinearLR(optimizer), optim.lr_scheduler.OneCycleLR(optimizer, 0.1, 9)]
+    schedule = optim.lr_scheduler.SequentialLR(optimizer, schedules, [1])
+    return {"model": model, "optimizer": optimizer, "schedule": schedule}
+
+
+def step_twins(model, optimizer, schedule):
+    loose = optimizer.param_groups[0]["params"][-1]
+    (model.b(np.tanh(model.a(np.ones(2)))).sum() + loose.sum()).backward()
+    optimizer.step()
+    schedule.step()
+
+
+def moments(model, optimizer, schedule):
+    params = [model.a.weight, model.b.weight, model.a.bias, optimizer.param_groups[0]["params"][-1]]
+    return [optimizer.state[p] for p in params]
+
+
+@pytest.mark.parametrize("calls", [[("model", "optimizer")], [("optimizer",), ("model",)]])
+def test_moments_find_their_layers_by_name(tmp_path, calls):
+    first, second = twins("ab"), twins("ba")
+    step_twins(**first)
+    ag.save(tmp_path / "run", **first)
+    for names in calls:
+        ag.load(tmp_path / "run", **{name: second[name] for name in names})
+    assert_equal(moments(**second), moments(**first))
+
+
+def test_an_optimizer_of_another_layer_is_refused(tmp_path):
+    model = Twins("ab")
+    ag.save(tmp_path / "run", model=model, optimizer=optim.Adam(model.a.parameters()))
+    with pytest.raises(ValueError, match=r"for other parameters.*a\.weight"):
+        ag.load(tmp_path / "run", model=model, optimizer=optim.Adam(model.b.parameters()))
+
+
+def test_a_version_2_file_opens_whole():
+    objects, lbfgs = twins("ba"), optim.LBFGS([p := nn.Parameter([1.0, 2.0])])
+    values = ag.load(FIXTURES / "version_2.npz", **objects, lbfgs=lbfgs)
+    assert ag.rng().integers(2**62) == values.pop("next_draw")
+    assert_equal(objects["model"].state_dict(), values.pop("weights"))
+    assert_equal(moments(**objects), values.pop("moments"))
+    assert_equal(lbfgs.state[p], values.pop("history"))
+    objects["schedule"].step()
+    assert objects["schedule"].get_last_lr() == [pytest.approx(values.pop("next_rate"))]
+    assert repr(values.pop("complex")) == repr([1 - 2j, np.complex64(3j), np.array([1j, 2])])
+    assert repr(values) == repr(VALUES)
+
+
+def test_reading_a_value_leaves_the_random_stream_and_reads_no_weights(tmp_path, monkeypatch):
+    ag.save(tmp_path / "best", model=nn.Linear(2, 2), accuracy=0.5)
+    ag.rng().random()
+    before, members, read = ag.rng().bit_generator.state, [], zipfile.ZipFile.read
+    monkeypatch.setattr(zipfile.ZipFile, "read", lambda self, name: members.append(name) or read(self, name))
+    assert ag.load(tmp_path / "best") == {"accuracy": 0.5}
+    assert (ag.rng().bit_generator.state, members) == (before, ["manifest.npy"])
+
+
+@pytest.mark.parametrize("error", [MemoryError(), OSError(errno.EIO, "Input/output error")])
+def test_a_failing_machine_is_not_a_damaged_file(tmp_path, monkeypatch, error):
+    def fail(*_, **__):
+        raise error
+
+    ag.save(tmp_path / "run", epoch=1)
+    monkeypatch.setattr(np, "load", fail)
+    with pytest.raises(type(error)):
+        ag.load(tmp_path / "run")
+
+
+def test_whatever_is_saved_loads(tmp_path):
+    table, nested = np.ones(2, [(f"column number {i}", "f4") for i in range(500)]), 0
+    for _ in range(100):
+        nested = {"inner": nested}
+    ag.save(tmp_path / "run", table=table, nested=nested)
+    assert_equal(ag.load(tmp_path / "run"), {"table": table, "nested": nested})
+    with pytest.raises(ValueError, match="nested more than 100 deep"):
+        ag.save(tmp_path / "run", nested=[nested])
+    with pytest.raises(TypeError, match="as bfloat16"):
+        ag.save(tmp_path / "run", weights=np.ones(2, pytest.importorskip("ml_dtypes").bfloat16))
+
+
+def test_only_a_regular_file_is_a_target(tmp_path):
+    for path in (f"{tmp_path}/runs/", f"{tmp_path}/runs/.", tmp_path):
+        with pytest.raises(IsADirectoryError, match="add the name of a file"):
+            ag.save(path, epoch=1)
+    with pytest.raises(TypeError, match="path comes first"):
+        ag.save({"epoch": 1}, tmp_path / "run")
+    assert not os.listdir(tmp_path)
+    if hasattr(os, "mkfifo"):
+        os.mkfifo(tmp_path / "pipe")
+        for function in (ag.save, ag.load):
+            with pytest.raises(OSError, match="is a pipe"):
+                function(tmp_path / "pipe")
+        assert (tmp_path / "pipe").is_fifo()
+
+
+class Listed(nn.Module):
+    """Version 1 took `head`'s parameters first, from the list."""
+
+    def __init__(self):
+        self.body, self.head = nn.Linear(2, 2), nn.Linear(2, 2)
+        self.head_params = list(self.head.parameters())
+
+
+@pytest.mark.parametrize("together", [True, False])
+def test_version_1_moments_follow_the_order_that_parameters_had_then(together):
+    model = Listed()
+    optimizer = optim.SGD(model.parameters(), momentum=0.9)
+    ag.load(FIXTURES / "version_1_listed.npz", optimizer=optimizer, **{"model": model} if together else {})
+    assert [optimizer.state[p]["momentum_buffer"].flat[0] for p in model.parameters()] == [1, 2, 3, 4]

@@ -55,6 +55,7 @@ def pretrained_weights(path: Path | None = None) -> Any:
         path = require("huggingface_hub", "examples").hf_hub_download(
             "timm/resnet18.a1_in1k", "model.safetensors"
         )
+    require("ml_dtypes", "examples")  # which teaches NumPy bfloat16
     return require("safetensors.numpy", "examples").load_file(path)
 
 

@@ -51,7 +51,7 @@ class LBFGS(Optimizer):
         (group,) = self.param_groups
         self.check(group)
         params, rate, tolerance = group["params"], float(group["lr"]), group["tolerance_change"]
-        losses = []
+        losses: list[Any] = []  # only the first is kept
 
         def evaluate() -> tuple[float, Array]:
             if (loss := recording(True)(closure)()) is None:

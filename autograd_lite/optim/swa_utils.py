@@ -91,12 +91,12 @@ class AveragedModel(Module):
 @no_grad()
 def update_bn(loader: Iterable[Any], model: Module) -> None:
     """Measure batch norm's statistics again, over one epoch of inputs or of tuples that start with them."""
-    modes = {module: module.training for module in model.modules()}
-    norms: list[Any] = [module for module in modes if getattr(module, "track_running_stats", False)]
+    modes = [(module, module.training) for module in model.modules()]
+    norms: list[Any] = [module for module, _ in modes if hasattr(module, "reset_running_stats")]
     momenta = [norm.momentum for norm in norms]
     try:
         for norm in norms:
-            norm.running_mean[...], norm.running_var[...], norm.num_batches_tracked[...] = 0, 1, 0
+            norm.reset_running_stats()
             norm.momentum = None
         model.train()
         for batch in loader if norms else ():
@@ -104,5 +104,5 @@ def update_bn(loader: Iterable[Any], model: Module) -> None:
     finally:
         for norm, momentum in zip(norms, momenta):
             norm.momentum = momentum
-        for module, mode in modes.items():
+        for module, mode in modes:
             module.training = mode

@@ -194,3 +194,11 @@ def test_batches_of_a_data_set():
         np.testing.assert_array_equal(x, their_x.numpy(), strict=True)
         np.testing.assert_array_equal(fields["label"], their_fields["label"].numpy(), strict=True)
         assert fields["name"] == their_fields["name"]
+
+
+def test_bfloat16_weights_load(tmp_path):
+    pytest.importorskip("ml_dtypes")
+    ours, theirs = nn.Linear(3, 2), torch.nn.Linear(3, 2).bfloat16()
+    pytest.importorskip("safetensors.torch").save_file(theirs.state_dict(), tmp_path / "weights")
+    ours.load_state_dict(pytest.importorskip("safetensors.numpy").load_file(tmp_path / "weights"))
+    np.testing.assert_array_equal(ours.weight.numpy(), theirs.weight.detach().float().numpy(), strict=True)
