@@ -11,10 +11,10 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from . import shares
+from . import shares, winograd
 from .layout import Array, channels_last, to_first, to_last
 from .panels import CHUNK, DEPTH, LONGEST, Job, Plan, apply, correlate, cut, even, grid, make_plan
-from .product import matmul
+from .product import column_sums, matmul
 from .simd import BYTES
 from .tiles import routine
 from .windows import Sizes, Window
@@ -136,72 +136,74 @@ def readable(x: Array, groups: int) -> Array:
 
 
 def team_for(batch: int, weight: Sizes, window: Window) -> int:
-    return shares(batch * math.prod(window.out) * weight[0] * (math.prod(weight[1:]) + 16) // 16)
+    return shares((batch * math.prod(window.out) + 4) * weight[0] * (math.prod(weight[1:]) + 16) // 16)
 
 
-def filtered(
-    kind: str, x: Array, weight: Array, bias: Array | None, window: Window, groups: int
-) -> Array | None:
-    """From x with its channels last. None if padding was skipped that a weight would have turned into NaN."""
+def filtered(kind: str, x: Array, weight: Array, bias: Array | None, window: Window, groups: int) -> Array:
+    """A convolution of a kind that `plan` knows. Here x has its channels last."""
     dtype, team = x.dtype, team_for(len(x), weight.shape, window)
+    weight, bias = np.ascontiguousarray(weight), None if bias is None else np.ascontiguousarray(bias)
+    if winograd.pays(len(x), weight.shape, window, groups):
+        found = winograd.filtered(kind, x, weight, bias, window, team)
+        if found is not None:
+            return to_first(found)
     _, numbers, room, shape = plan(kind, dtype, len(x), x.strides, weight.shape, window, groups, team)
     out, scratch = np.empty(shape, dtype), np.empty(room, dtype)
     scratch[-1] = 0
-    row = out if bias is None else np.ascontiguousarray(bias)
-    apply(team, numbers, x, np.ascontiguousarray(weight), row, out, scratch, bias is not None)
-    return None if scratch[-1] else to_first(out)
+    apply(team, numbers, x, weight, out if bias is None else bias, out, scratch, bias is not None)
+    if scratch[-1]:
+        x, window = with_zeros(x, window)
+        return filtered(kind, x, weight, bias, window, groups)
+    return to_first(out)
 
 
 def with_zeros(x: Array, window: Window) -> tuple[Array, Window]:
-    """The input with its padding written out."""
-    ends = [(n - 1) * s + (k - 1) * d + 1 - p for k, s, d, p, _, n in zip(*window)]
-    x = np.pad(
-        x, [(0, 0), (0, 0), *[(p, max(end - n, 0)) for p, end, n in zip(window.padding, ends, window.size)]]
-    )
-    return x, window._replace(padding=(0,) * len(ends), size=x.shape[2:])
+    """x with its padding written out. Times infinity or NaN, that gives NaN, and so cannot be skipped."""
+    widths = [(p, max((n - 1) * s + (k - 1) * d + 1 - p - size, 0)) for k, s, d, p, size, n in zip(*window)]
+    x = np.ascontiguousarray(np.pad(x, [(0, 0), *widths, (0, 0)]))
+    return x, window._replace(padding=(0,) * len(widths), size=x.shape[1:-1])
 
 
 def conv(x: Array, weight: Array, bias: Array | None, window: Window, groups: int) -> Array:
-    out = filtered("forward", readable(x, groups), weight, bias, window, groups)
-    if out is None:
-        x, window = with_zeros(x, window)
-        return conv(x, weight, bias, window, groups)
-    return out
+    return filtered("forward", readable(x, groups), weight, bias, window, groups)
 
 
 def conv_transpose(y: Array, weight: Array, bias: Array | None, window: Window, groups: int) -> Array:
     channels, width, *kernel = weight.shape
-    if (
-        groups == 1
-        and 2 * width * y.itemsize <= BYTES
-        and channels >= 8
-        and 1 < math.prod(kernel) <= 16 * channels // width
-    ):
-        # So few outputs would leave most lanes empty. Fill them with all the taps, and then add those up.
-        taps = matmul(channels_last(y).reshape(-1, channels), to_last(weight).reshape(channels, -1))
-        ones = np.ones((width, 1, *kernel), y.dtype)
-        out = filtered("fold", taps.reshape(len(y), *window.out, -1), ones, bias, window, width)
-    else:
-        out = filtered("transposed", readable(y, groups), weight, bias, window, groups)
-    assert out is not None
-    return out
+    narrow = groups == 1 and 2 * width * y.itemsize <= BYTES and channels >= 8
+    if not narrow or not 1 < math.prod(kernel) <= 16 * channels // width:
+        return filtered("transposed", readable(y, groups), weight, bias, window, groups)
+    # So few outputs would leave most lanes empty. Fill them with all the taps, and then add those up.
+    taps = matmul(channels_last(y).reshape(-1, channels), to_last(weight).reshape(channels, -1))
+    ones = np.ones((width, 1, *kernel), y.dtype)
+    return filtered("fold", taps.reshape(len(y), *window.out, -1), ones, bias, window, width)
 
 
 def conv_weight(x: Array, y: Array, window: Window, groups: int) -> tuple[Array, Array]:
     """The gradients of the weight and the bias, from the input and the gradient of the result."""
     dtype, shape = x.dtype, (y.shape[1], x.shape[1] // groups, *window.kernel)
-    source, team = readable(x, groups), team_for(len(x), shape, window)
-    job, numbers, room, _ = plan("weight", dtype, len(x), source.strides, shape, window, groups, team)
-    weights, sums = np.empty((job.chunks, *shape), dtype), np.zeros((job.chunks, shape[0]), dtype)
-    correlate(team, numbers, source, channels_last(y), weights, sums, np.empty(room, dtype))
-    bias = added(sums)
-    if job.padded and not math.isfinite(sum(bias.tolist())):  # times the padding, that is NaN
+    x, y, team = readable(x, groups), channels_last(y), team_for(len(x), shape, window)
+    if winograd.pays(len(x), shape, window, groups) and (found := winograd.weights(x, y, window, team)):
+        return added(found[0]), added(found[1])
+    while True:
+        job, numbers, room, _ = plan("weight", dtype, len(x), x.strides, shape, window, groups, team)
+        weights, sums = np.empty((job.chunks, *shape), dtype), np.empty((job.chunks, shape[0]), dtype)
+        correlate(team, numbers, x, y, weights, sums, np.empty(room, dtype))
+        if not job.padded or math.isfinite(sum(sums.ravel().tolist())):
+            return added(weights), added(sums)
         x, window = with_zeros(x, window)
-        return conv_weight(x, y, window, groups)
-    return added(weights), bias
 
 
 def added(parts: Array) -> Array:
     if len(parts) <= 2:
-        return parts[0] if len(parts) == 1 else parts[0] + parts[1]
-    return parts.sum(0, np.float64).astype(parts.dtype)
+        return parts[0] if len(parts) == 1 else parts[0] + parts[1]  # type: ignore[no-any-return]
+    return parts.sum(0, np.float64).astype(parts.dtype)  # type: ignore[no-any-return]
+
+
+def channel_sums(y: Array) -> Array:
+    """The sum over every axis but that of the channels."""
+    channels, y = y.shape[1], channels_last(y)
+    wide = channels * math.gcd(
+        y.size // channels, 64 // min(channels, 64)
+    )  # some pixels side by side fill the lanes
+    return added(column_sums(y.reshape(-1, wide)).reshape(-1, channels))

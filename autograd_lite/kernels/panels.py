@@ -76,7 +76,7 @@ def make_plan(job: Job, grids: list[list[int]], team: int, shape: tuple[int, ...
 
 
 def panel_size(job: Job) -> int:
-    return job.block * job.taps * job.pitch + 64  # with room to start at a cache line
+    return (job.block * job.taps + 1) * job.pitch + 64  # with a line for sums, and room to be aligned
 
 
 FIELDS, panel_room = len(Job._fields), inline(panel_size)
@@ -154,6 +154,14 @@ def add_lines(sums: Pointer, b: Pointer, lines: Pointer, count: int, width: int)
         if count % 2:
             even += load(b, lines[count - 1] + n, width - n)
         store(sums, n, load(sums, n, width - n) + (even + odd), width - n)
+
+
+@inline
+def flush(totals: Pointer, target: Pointer, width: int) -> None:
+    """Move a share's own sums out, and clear them. Summed in `target`, they would share cache lines."""
+    for n in range(0, width, lanes(totals)):
+        store(target, n, load(totals, n), width - n)
+        store(totals, n, splat(totals, 0))
 
 
 @inline
@@ -245,7 +253,7 @@ def correlate(
     sums: Pointer,
     scratch: Pointer,
 ) -> None:
-    """Each chunk of pixels writes a `w` of its own, and adds the columns of `y` to a row of `sums`."""
+    """Each chunk of pixels writes a `w` of its own, and the sums of the columns of `y` to a row of `sums`."""
     job, regions = job_of(plan), pointer(plan, FIELDS)
     panel, blocks, unused, lines = (
         own_panel(job, scratch, share),
@@ -258,7 +266,8 @@ def correlate(
         chunk, column, width, x_at, w_at, y_at = locate(job, task // blocks, x)
         c, columns = task % blocks * job.block, job.groups * job.width
         channels = min(job.block, job.channels - c)
-        for at in range(0, channels * job.taps * job.pitch, lanes(x)):
+        totals = pointer(panel, channels * job.taps * job.pitch)
+        for at in range(0, (channels * job.taps + 1) * job.pitch, lanes(x)):
             store(panel, at, splat(x, 0))
         a, b, out = address(pointer(x, x_at + c * job.x_channel)), pointer(y, y_at), address(panel)
         for region in range(job.regions):
@@ -270,7 +279,9 @@ def correlate(
                 sweep(job.tiles, a, address(b), out, out, width, down, along, PIXELS)
                 if not c:
                     expand(pixels, pixels[AXES], k, count, unused, lines)
-                    add_lines(pointer(sums, chunk * columns + column), b, lines, count, width)
+                    add_lines(totals, b, lines, count, width)
+        if not c:
+            flush(totals, pointer(sums, chunk * columns + column), width)
         target = pointer(w, chunk * columns * job.w_width + w_at + c * job.taps)
         transpose(panel, job.pitch, target, job.w_width, channels * job.taps, width)
 

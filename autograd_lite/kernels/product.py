@@ -176,3 +176,9 @@ def matmul(a: Array, b: Array, bias: Array | None = None) -> Array:
     row = out if bias is None else np.ascontiguousarray(bias)
     apply(team, numbers, a, b, row, out, np.empty(scratch, dtype), bias is not None)
     return out
+
+
+def column_sums(x: Array) -> Array:
+    if len(x) <= 256 and x.size < 1 << 15:
+        return np.add.reduce(x)  # type: ignore[no-any-return]
+    return matmul(np.ones((1, len(x)), x.dtype), x)[0]  # type: ignore[no-any-return]

@@ -66,6 +66,20 @@ def test_matmul(guards, dtype):
 
 
 def draw_convolution(random, dtype):
+    if random.random() < 0.25:  # for Winograd's method
+        inputs, outputs = random.permutation([random.integers(16, 170), random.integers(16, 40)])
+        x, padding = (
+            draw(random, dtype, 3, inputs, *random.integers(5, 15, 2)),
+            choices(random, 2, range(4))[0],
+        )
+        window = sliding("", x.shape, (3, 3), (1, 1), (1, 1), padding, padding)
+        return (
+            x,
+            draw(random, dtype, outputs, inputs, 3, 3),
+            draw(random, dtype, 3, outputs, *window.out),
+            window,
+            1,
+        )
     axes = random.choice([1, 2, 2, 3])
     options = [1, 2, 3, 3, 5][: 7 - axes], [1, 1, 2, 3], [1, 1, 1, 2], [0, 1, 1, 3]
     kernel, stride, dilation, padding = choices(random, axes, *options)
@@ -102,11 +116,12 @@ def test_convolution(guards, dtype):
                 kernel.conv(x, weight, bias, window, groups) - bias.reshape(-1, *[1] * len(window.out)),
                 kernel.conv_transpose(g, weight, None, window, groups),
                 *kernel.conv_weight(x, g, window, groups),
+                kernel.channel_sums(g),
             )
             expected = convolution_by_loops(
                 x, weight, g, window.stride, window.padding, window.dilation, groups
             )
-        for a, b in zip(found, (*expected, g.sum((0, *range(2, g.ndim)))), strict=True):
+        for a, b in zip(found, (*expected, *[g.sum((0, *range(2, g.ndim)))] * 2), strict=True):
             np.testing.assert_array_equal(a, b, strict=True)
 
 
