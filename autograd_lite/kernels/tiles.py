@@ -22,6 +22,7 @@ from .simd import I64, REGISTERS, Emitter, builtin, vector_of
 
 # For each width in vectors, the heights of the tiles. The first is the usual one, and the others finish a
 # column. Eight sums hide the latency of a multiply-add, and ten rows take all the registers for addresses.
+HEIGHTS: dict[int, tuple[int, ...]]
 if REGISTERS >= 32:
     HEIGHTS = {1: (8, 10, 4), 2: (8, 10, 4), 3: (6, 4, 2), 4: (6, 4, 2)}
 else:

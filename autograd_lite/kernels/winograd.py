@@ -325,8 +325,8 @@ def plan(kind: str, dtype: np.dtype[Any], batch: int, weight: Sizes, window: Win
         width, channels, w_width, w_channel = channels, width, w_channel, w_width
         size, out, padding = out, size, tuple(2 - pad for pad in padding)
     count, side = BYTES // dtype.itemsize, 256 // dtype.itemsize
-    of_x, of_y = Images(*size, channels, *padding), Images(*out, width, 0, 0)
-    squares = batch * squares_in.py_func(of_y)
+    of_x, of_y = Images._make((*size, channels, *padding)), Images._make((*out, width, 0, 0))
+    squares = batch * math.prod((n + 1) // 2 for n in out)
     panels, blocks = (max((length + side // 2 - 1) // side, 1) for length in (width, channels))
     pitch, block = (
         -(-length // (parts * count)) * count for length, parts in ((width, panels), (channels, blocks))

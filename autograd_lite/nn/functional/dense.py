@@ -5,6 +5,7 @@ from typing import Any
 
 from ...engine import Array, Op, Tensor, as_tensor
 from ...ops.products import rows
+from ..habits import explains_keywords
 from ..inputs import InputError, alike
 
 
@@ -40,6 +41,7 @@ def linear(input: Any, weight: Any, bias: Any = None) -> Tensor:
     return result
 
 
+@explains_keywords
 def flatten(input: Any, start_axis: int = 0, end_axis: int = -1) -> Tensor:
     """Merge the axes from `start_axis` to `end_axis`, both included."""
     x = as_tensor(input)
