@@ -1,6 +1,5 @@
 """Optimizers that treat each entry alone, so that one rule serves whole arrays and a compiled loop."""
 
-import contextvars
 import math
 from collections.abc import Callable
 from typing import Any, ClassVar
@@ -76,11 +75,7 @@ class Elementwise(Optimizer):
 
     def _advance(self, group: Group, due: list[tuple[Tensor, Array, State]]) -> None:
         if type(self).update is not Elementwise.update:
-            super()._advance(group, due)
-        else:  # In a context of its own, so that not even Ctrl-C can leave NumPy's warnings off.
-            contextvars.copy_context().run(self._advance_in_place, group, due)
-
-    def _advance_in_place(self, group: Group, due: list[tuple[Tensor, Array, State]]) -> None:
+            return super()._advance(group, due)
         np.seterr(all="ignore")  # an error half way would leave the state ahead of the weights
         rule, kept = type(self).rule, self.moments(group)
         names = [name if name in kept else None for name in (*self.slots, "", "")[:3]]

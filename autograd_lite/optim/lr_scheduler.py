@@ -39,6 +39,8 @@ class StepLR(LRScheduler):
 
 
 class ExponentialLR(StepLR):
+    optional = (*Schedule.optional, "step_size")
+
     def __init__(self, optimizer: Optimizer, gamma: float, last_epoch: int = -1) -> None:
         super().__init__(optimizer, 1, gamma, last_epoch)
 
@@ -141,6 +143,13 @@ class CosineAnnealingWarmRestarts(LRScheduler):
 
 class OneCycleLR(LRScheduler):
     """Up to `max_lr` and then far down, while the momentum goes the other way. Step it after each batch."""
+
+    # PyTorch keeps the cycle's shape in another form. The constructor's is then used.
+    optional = (
+        *Schedule.optional,
+        *("pct_start", "anneal_strategy", "three_phase", "div_factor", "final_div_factor"),
+        *("max_lrs", "base_momenta", "max_momenta", "_schedule_phases", "_anneal_func_type", "use_beta1"),
+    )
 
     def __init__(
         self,
@@ -297,6 +306,8 @@ class SequentialLR(LRScheduler):
 
 class ReduceLROnPlateau(Schedule):
     """Multiplies the rate by `factor` once the metric has not improved for more than `patience` epochs."""
+
+    optional = (*Schedule.optional, "default_min_lr", "mode_worse")
 
     def __init__(
         self,

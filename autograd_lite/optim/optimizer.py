@@ -1,5 +1,6 @@
 """What every optimizer shares: parameter groups, and the state kept beside each parameter."""
 
+import contextvars
 import inspect
 import itertools
 from collections import defaultdict
@@ -72,10 +73,14 @@ class Optimizer:
     def step(self, closure: Callable[[], Any] | None = None) -> Any:
         """Update each parameter that has a gradient. `closure`, if given, is called first."""
         loss = None if closure is None else recording(True)(closure)()
+        # In a context of its own, so that not even Ctrl-C can leave NumPy's warnings off.
+        contextvars.copy_context().run(self._step)
+        return loss
+
+    def _step(self) -> None:
         # Whatever can be refused is refused before any weight changes.
         for group, due in [(group, self._due(group)) for group in self.param_groups]:
             self._advance(group, due)
-        return loss
 
     def _due(self, group: Group) -> list[tuple[Tensor, Array, State]]:
         """Each parameter that has a gradient, with it and with the moments that are new or were replaced."""

@@ -9,11 +9,15 @@ import numpy as np
 from .optimizer import Optimizer
 from .states import copied
 
-OPTIONAL = {"_last_lr", "lr_lambdas"}  # states of format version 1 lack these
-
 
 class Schedule:
     """A schedule's state is its attributes, and the optimizer's rates at that moment."""
+
+    # Entries that a state may have or lack: it may be PyTorch's, or of format version 1.
+    optional: tuple[str, ...] = (
+        *("_last_lr", "lr_lambdas", "first_epoch"),
+        *("_step_count", "_is_initial", "_get_lr_called_within_step", "verbose"),
+    )
 
     def __init__(self, optimizer: Optimizer) -> None:
         if not isinstance(optimizer, Optimizer):
@@ -35,7 +39,7 @@ class Schedule:
     def load_state_dict(self, state_dict: Mapping[str, Any]) -> None:
         """Take this state and give the optimizer its rates, or change nothing and say what does not fit."""
         before = self.state_dict()
-        own, given = before.keys() - OPTIONAL, state_dict.keys() - OPTIONAL
+        own, given = before.keys() - self.optional, state_dict.keys() - self.optional
         if own != given:
             raise ValueError(
                 f"this state does not fit the {type(self).__name__}: "

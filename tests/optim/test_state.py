@@ -1,6 +1,8 @@
 """An optimizer's state: what users put into it, their own optimizers, and gradients of any size."""
 
 import copy
+import itertools
+import sys
 
 import numpy as np
 import pytest
@@ -165,3 +167,31 @@ def test_clipping_float16_by_a_tiny_factor():
     p.grad = np.full(40_000, 60_000)
     assert nn.utils.clip_grad_norm_(p, 0.1) == pytest.approx(1.2e7, rel=1e-5)
     assert_allclose(p.grad, 5e-4, rtol=1e-3)
+
+
+@pytest.mark.parametrize(("kind", "options"), EVERY[::4])
+def test_ctrl_c_at_any_line_of_a_step_leaves_training_usable(kind, options):
+    def interrupt(frame, event, argument):
+        if next(lines) == stop:
+            raise KeyboardInterrupt
+        return interrupt
+
+    settings, tracer = np.geterr(), sys.gettrace()
+    for stop in itertools.count():
+        optimizer, lines = kind([nn.Parameter(np.zeros(2))], lr=0.1, **options), itertools.count()
+        (p,) = optimizer.param_groups[0]["params"]
+        p.grad = np.ones(2)
+        sys.settrace(interrupt)
+        try:
+            optimizer.step()
+            break
+        except KeyboardInterrupt:
+            before = p.numpy()
+        finally:
+            sys.settrace(tracer)
+        optimizer.load_state_dict(optimizer.state_dict())
+        optimizer.zero_grad()
+        p.sum().backward()
+        optimizer.step()
+        assert np.geterr() == settings
+        assert_allclose(p.numpy() - before, -0.125, atol=0.076)  # from half a step to one with momentum

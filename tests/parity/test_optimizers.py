@@ -75,23 +75,31 @@ def test_100_steps(name, options, decay):
     ],
 )
 def test_schedule(name, options):
-    histories = []
-    for library, (_, optimizer) in zip([optim, torch.optim], build("SGD", {})):
+    """A third schedule, one of ours, takes over PyTorch's state half way."""
+
+    def make(kinds, optimizer):
         if name == "SequentialLR":
-            kinds = library.lr_scheduler
             parts = [
                 kinds.LinearLR(optimizer),
                 kinds.CosineAnnealingLR(optimizer, 9),
                 kinds.StepLR(optimizer, 4),
             ]
-            options = options | {"schedulers": parts}
-        schedule, rates = getattr(library.lr_scheduler, name)(optimizer, **options), []
-        for epoch in range(40):
-            optimizer.step()
-            schedule.step(*[4 + np.sin(epoch) - epoch / 20] * ("Plateau" in name))
-            rates.append([*schedule.get_last_lr(), optimizer.param_groups[1]["momentum"]])
-        histories.append(rates)
-    np.testing.assert_allclose(*histories, rtol=1e-10)
+            return kinds.SequentialLR(optimizer, parts, **options)
+        return getattr(kinds, name)(optimizer, **options)
+
+    def step(schedule, epoch):
+        schedule.optimizer.step()
+        schedule.step(*[4 + np.sin(epoch) - epoch / 20] * ("Plateau" in name))
+        return [*schedule.get_last_lr(), schedule.optimizer.param_groups[1]["momentum"]]
+
+    libraries, optimizers = [optim, torch.optim, optim], [*build("SGD", {}), next(build("SGD", {}))]
+    ours, theirs, heir = (make(each.lr_scheduler, made[1]) for each, made in zip(libraries, optimizers))
+    for epoch in range(40):
+        if epoch == 18:
+            heir.load_state_dict(theirs.state_dict())
+        expected = step(theirs, epoch)
+        for schedule in [ours, heir] if epoch >= 18 else [ours]:
+            np.testing.assert_allclose(step(schedule, epoch), expected, rtol=1e-10)
 
 
 @pytest.mark.parametrize(
