@@ -13,6 +13,9 @@ from .states import fitted
 
 Numbers = tuple[Any, ...]
 Rule = Callable[[Array, Array, Array, Array, Array, Numbers], tuple[Array, Array, Array, Array]]
+# `sweep(w, g, a, b, c)` takes a step in place; `w` stands in for a moment that is not kept. It leaves out the
+# entries whose gradient exceeds a limit, and returns whether there were none.
+Sweep = Callable[[Array, Array, Array, Array, Array], bool]
 
 # The squares of gradients up to these sizes can be added up for any length of training.
 LIMITS = {np.dtype(np.float32): 1e14, np.dtype(np.float64): 1e145}
@@ -21,7 +24,7 @@ NUMERIC = {
     *("momentum", "dampening", "initial_accumulator_value"),
 }
 PASSES = 4  # NumPy calls in the simplest rule, as `kernels.serves` counts work
-IN_CACHE = 1 << 15  # entries
+IN_CACHE = 1 << 15  # entries whose temporaries stay in cache
 
 
 def writable(p: Tensor) -> Array:
@@ -77,52 +80,57 @@ class Elementwise(Optimizer):
         if type(self).update is not Elementwise.update:
             return super()._advance(group, due)
         np.seterr(all="ignore")  # an error half way would leave the state ahead of the weights
-        rule, kept = type(self).rule, self.moments(group)
-        names = [name if name in kept else None for name in (*self.slots, "", "")[:3]]
-        work = PASSES * sum([g.size for _, g, _ in due])
-        known = None
+        kept = self.moments(group)
+        a, b, c = names = [name if name in kept else "" for name in (*self.slots, "", "")[:3]]
+        work, known_step, known_dtype = PASSES * sum([g.size for _, g, _ in due]), 0, None
         for p, g, fresh in due:
             state, w = self.state[p], writable(p)
             step, dtype = self._count(state, fresh), w.dtype
-            if known != (step, dtype):
-                known, numbers = (step, dtype), tuple(map(float, self.numbers(group, step)))
-                limit = LIMITS.get(dtype, math.inf) if self.takes_squares else math.inf
-                sweep = dtype in LIMITS and (compiled if kernels.serves(dtype, work) else on_arrays)
-            if not sweep or (fresh and any(moment.dtype != dtype for moment in fresh.values())):
+            if dtype not in LIMITS or (fresh and any(moment.dtype != dtype for moment in fresh.values())):
                 w -= self.update(w, g, state, step, group)
-            elif not sweep(rule, w, g, [name and state[name] for name in names], numbers, limit):
+                continue
+            if step != known_step or dtype is not known_dtype:
+                known_step, known_dtype, numbers = step, dtype, tuple(map(float, self.numbers(group, step)))
+                limit = LIMITS[dtype] if self.takes_squares else math.inf
+                make = compiled if kernels.serves(dtype, work) else on_arrays
+                sweep = make(type(self).rule, names, numbers, limit)
+            if not sweep(w, g, state.get(a, w), state.get(b, w), state.get(c, w)):
                 wide, huge = dict(state), abs(g) > limit
                 w -= np.where(huge, self.update(w, g, wide, step, group), 0)
                 state.update({name: np.where(huge, wide[name], state[name]) for name in kept})
 
 
-def compiled(rule: Rule, w: Array, g: Array, moments: list[Array], numbers: Numbers, limit: float) -> bool:
-    """One step in place, but for entries whose gradient exceeds `limit`. Says whether there were none."""
-    a, b, c = moments
-    kept, skipped = (a is not None) + 2 * (b is not None) + 4 * (c is not None), np.zeros(1, np.int64)
-    arrays = w, np.ascontiguousarray(g), w if a is None else a, w if b is None else b, w if c is None else c
-    kernels.updates.updater(rule)(kernels.shares(w.size), w.size, *arrays, kept, numbers, limit, skipped)
-    return not skipped[0]
+def compiled(rule: Rule, names: list[str], numbers: Numbers, limit: float) -> Sweep:
+    kernel, shares, skipped = kernels.updates.updater(rule), kernels.shares, np.zeros(1, np.int64)
+    kept = bool(names[0]) + 2 * bool(names[1]) + 4 * bool(names[2])
+
+    def sweep(w: Array, g: Array, a: Array, b: Array, c: Array) -> bool:
+        size, skipped[0] = w.size, 0
+        kernel(shares(size), size, w, np.ascontiguousarray(g), a, b, c, kept, numbers, limit, skipped)
+        return not skipped[0]
+
+    return sweep
 
 
-def on_arrays(rule: Rule, w: Array, g: Array, moments: list[Array], numbers: Numbers, limit: float) -> bool:
-    """The same in NumPy, on pieces whose temporaries stay in cache."""
-    if w.size > IN_CACHE:
-        arrays, whole = [None if array is None else array.reshape(-1) for array in (w, g, *moments)], True
-        for start in range(0, w.size, IN_CACHE):
-            piece: list[Array] = [None if x is None else x[start : start + IN_CACHE] for x in arrays]
-            whole &= on_arrays(rule, piece[0], piece[1], piece[2:], numbers, limit)
-        return whole
-    if limit < math.inf and not np.vdot(g, g) < limit * limit and (huge := abs(g) > limit).any():
-        before = [(array, array[huge]) for array in (w, *moments) if array is not None]
-        on_arrays(rule, w, g, moments, numbers, math.inf)
+def on_arrays(rule: Rule, names: list[str], numbers: Numbers, limit: float) -> Sweep:
+    def piece(w: Array, g: Array, a: Array, b: Array, c: Array) -> bool:
+        before = []
+        if limit < math.inf and not np.vdot(g, g) < limit * limit and (huge := abs(g) > limit).any():
+            before = [(array, array[huge]) for array in (w, a, b, c)]
+        change, new_a, new_b, new_c = rule(w, g, a, b, c, numbers)
+        w -= change
+        if new_a is not a or new_b is not b or new_c is not c:
+            for old, new in ((a, new_a), (b, new_b), (c, new_c)):
+                old[...] = new
         for array, entries in before:
             array[huge] = entries
-        return False
-    a, b, c = moments
-    change, *new = rule(w, g, a, b, c, numbers)
-    w -= change
-    for old, moment in zip(moments, new):
-        if moment is not old:
-            old[...] = moment
-    return True
+        return not before
+
+    def sweep(w: Array, g: Array, a: Array, b: Array, c: Array) -> bool:
+        if w.size <= IN_CACHE:
+            return piece(w, g, a, b, c)
+        flat = [array.reshape(-1) for array in (w, g, a, b, c)]
+        done = [piece(*[x[at : at + IN_CACHE] for x in flat]) for at in range(0, w.size, IN_CACHE)]
+        return all(done)
+
+    return sweep

@@ -3,8 +3,9 @@
 import contextvars
 import inspect
 import itertools
+import operator
 from collections import defaultdict
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -24,6 +25,7 @@ class Optimizer:
     """A subclass defines `step`, as in PyTorch; or only `update`, and `moments` if it keeps arrays."""
 
     counts_steps = True  # whether "step" stands beside the moments
+    _checked: Sequence[Any] = ()  # the settings at the last step
 
     def __init__(self, params: Iterable[Any], defaults: Mapping[str, Any]) -> None:
         if isinstance(params, (Tensor, dict)) or not isinstance(params, Iterable):
@@ -79,25 +81,30 @@ class Optimizer:
 
     def _step(self) -> None:
         # Whatever can be refused is refused before any weight changes.
+        settings = [value for group in self.param_groups for value in group.values()]
+        if len(settings) != len(self._checked) or not all(map(operator.is_, settings, self._checked)):
+            for group in self.param_groups:
+                self.check(group)
+            self._checked = settings
         for group, due in [(group, self._due(group)) for group in self.param_groups]:
             self._advance(group, due)
 
     def _due(self, group: Group) -> list[tuple[Tensor, Array, State]]:
         """Each parameter that has a gradient, with it and with the moments that are new or were replaced."""
-        self.check(group)
         moments, due = self.moments(group).items(), []
         for p in group["params"]:
             if (g := p.grad) is not None:
-                if g.shape != p.shape or g.dtype != p.dtype:
+                shape, dtype = p.shape, p.dtype
+                if g.shape != shape or g.dtype != dtype:
                     raise ValueError(
-                        f"a parameter of {p.dtype} {p.shape} has a gradient of {g.dtype} {g.shape}: "
+                        f"a parameter of {dtype} {shape} has a gradient of {g.dtype} {g.shape}: "
                         "call zero_grad() after changing either"
                     )
                 state, fresh = self.state.get(p, {}), {}
                 for name, first in moments:
                     m = state.get(name)
                     if not (
-                        type(m) is np.ndarray and m.dtype == g.dtype and m.shape == g.shape and m.flags.carray
+                        type(m) is np.ndarray and m.dtype == dtype and m.shape == shape and m.flags.carray
                     ):
                         fresh[name] = fitted(first_value(first, p) if m is None else m, p, name)
                 due.append((p, g, fresh))
@@ -110,8 +117,13 @@ class Optimizer:
             assign(p, np.asarray(w - self.update(w, g, state, step, group), w.dtype, "C"))
 
     def _count(self, state: State, fresh: State) -> int:
-        """Take the fresh moments into `state`, and return the number of the step that begins."""
+        """Take the fresh moments into `state`, and return the number of the step that begins.
+
+        Where steps are not counted, it is 1 if a moment is new, and otherwise 2.
+        """
         if not self.counts_steps:
+            if not fresh:
+                return 2
             first = any(state.get(name) is None for name in fresh)
             state.update(fresh)
             return 1 if first else 2

@@ -172,13 +172,13 @@ def test_clipping_float16_by_a_tiny_factor():
 @pytest.mark.parametrize(("kind", "options"), EVERY[::4])
 def test_ctrl_c_at_any_line_of_a_step_leaves_training_usable(kind, options):
     def interrupt(frame, event, argument):
-        if next(lines) == stop:
+        if event == "line" and next(lines) == 0:
             raise KeyboardInterrupt
         return interrupt
 
     settings, tracer = np.geterr(), sys.gettrace()
-    for stop in itertools.count():
-        optimizer, lines = kind([nn.Parameter(np.zeros(2))], lr=0.1, **options), itertools.count()
+    for line in itertools.count():
+        optimizer, lines = kind([nn.Parameter(np.zeros(2))], lr=0.1, **options), itertools.count(-line)
         (p,) = optimizer.param_groups[0]["params"]
         p.grad = np.ones(2)
         sys.settrace(interrupt)
