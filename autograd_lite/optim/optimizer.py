@@ -199,7 +199,8 @@ class Optimizer:
                 raise ValueError(
                     f"this state lacks the settings {missing} of {name}: is it another optimizer's?"
                 )
-            self.check(group)
+            # The next step checks the rate. A schedule that has run out may have left it below 0.
+            self.check(group | {key: self.defaults[key] for key in self.defaults.keys() & {"lr"}})
         saved, own = names_in(groups), names_in(self.param_groups)
         return matched_by_name(groups, saved, own) if any(saved) and any(own) else groups
 

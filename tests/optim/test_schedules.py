@@ -120,3 +120,9 @@ def test_a_state_that_does_not_fit_changes_nothing():
 def test_bad_settings(make, message):
     with pytest.raises(ValueError, match=message):
         make(sgd())
+
+
+def test_a_linear_cycle_that_has_run_out_still_loads():
+    history(schedule := lr.OneCycleLR(sgd(), 1.0, 10, anneal_strategy="linear"), 10)
+    (second := sgd()).load_state_dict(schedule.optimizer.state_dict())
+    assert second.param_groups[0]["lr"] == schedule.get_last_lr()[0]
