@@ -4,8 +4,10 @@ import importlib
 from typing import TYPE_CHECKING
 
 from . import ops as ops  # importing it registers the NumPy functions
+from .arrays import enable_grad, no_grad
+from .core import Tensor
 from .data import batches
-from .engine import Tensor, no_grad, primitive
+from .ops.primitive import primitive
 from .randomness import generator as rng
 from .randomness import manual_seed
 
@@ -42,6 +44,7 @@ __all__ = [
     "batches",
     "checkpoint",
     "detect_anomaly",
+    "enable_grad",
     "explain",
     "grad",
     "gradcheck",

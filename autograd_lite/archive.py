@@ -13,7 +13,8 @@ from typing import Any, BinaryIO
 
 import numpy as np
 
-from .engine import Array, Tensor
+from .arrays import Array
+from .core import Tensor
 
 Path = str | os.PathLike[str]
 DEEPEST = 100

@@ -6,7 +6,8 @@ from typing import Any
 
 import numpy as np
 
-from .engine import Array, Tensor
+from .arrays import Array
+from .core import Tensor
 from .randomness import generator
 
 

@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from . import data, storage
-from .engine import Array
+from .arrays import Array
 from .extras import require
 from .nn import Module
 from .randomness import generator

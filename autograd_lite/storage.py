@@ -18,7 +18,7 @@ import numpy as np
 
 from .archive import Path as Path
 from .archive import check_is_file, decode, encode, replacing
-from .engine import Array
+from .arrays import Array
 from .optim.names import Name, parameter_names, rearranged
 from .randomness import generator
 

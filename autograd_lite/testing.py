@@ -10,8 +10,9 @@ from typing import TYPE_CHECKING, Any, cast
 
 import numpy as np
 
+from .arrays import Array
 from .check import GradientError, Report, gradcheck
-from .engine import Array, Op
+from .core import JointOp, Op
 from .extras import require
 from .nn.module import Module
 
@@ -168,7 +169,7 @@ def arity(f: Callable[..., Any], domain: Sequence[Any] | None) -> int:
         return len(domain)
     if isinstance(f, np.ufunc):
         return f.nin
-    if isinstance(f, Op) and not f.fused:
+    if isinstance(f, Op) and not isinstance(f, JointOp):
         return len(f.rules)
     parameters = inspect.signature(f.forward if isinstance(f, Module) else f).parameters.values()
     positional = [p for p in parameters if p.kind in (p.POSITIONAL_ONLY, p.POSITIONAL_OR_KEYWORD)]

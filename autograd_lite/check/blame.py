@@ -6,11 +6,12 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from ..arrays import Array, node_of
 from ..callsite import user_line
-from ..engine import Array, Node, Op, Step, Tensor, Watcher, watching, wrap
-from ..engine.graph import between
-from ..transforms.recompute import replayed
-from ..transforms.trace import Sweeps
+from ..core import Node, Op, Tensor, wrap
+from ..core.backward import first
+from ..passes import Step, Sweeps, Watcher, watching
+from ..passes.routes import between
 from .hints import hint_for
 from .point import Point, pieces
 from .report import GradientError, Report
@@ -36,6 +37,7 @@ class Tape(Watcher):
     """One run of a subject: every op in order, with the user's line that called it."""
 
     def __init__(self, subject: Recorded, values: Sequence[Array]) -> None:
+        super().__init__()
         self.lines: dict[Node, str] = {}
         self.steps: dict[Node, Step] = {}
         with watching(self):
@@ -57,15 +59,13 @@ class Tape(Watcher):
         return [self.steps[node] for node in self.lines if node in self.steps]
 
     def line(self, node: Node) -> str:
-        """An op that a checkpoint ran again gets the line of its first run."""
-        twins = (n for n in self.forward if n.op is node.op and np.array_equal(n.out, node.out))
-        return self.lines[node if node in self.forward else next(twins, node)]
+        return self.lines[node]
 
     def by_place(self) -> dict[Any, Node]:
         """The nodes, under keys that stay the same in a run at a nearby point."""
         seen, found = Counter[Any](), {}
         for node in self.forward:
-            kind = node.op and node.op.name, self.lines[node], np.shape(node.out), len(node.args)
+            kind = node.op and node.op.name, self.lines[node], node.shape, len(node.args)
             seen[kind] += 1
             found[kind, seen[kind]] = node
         return found
@@ -86,7 +86,7 @@ def blame(subjects: Sequence[Recorded], fault: Fault, rng: np.random.Generator) 
     tape.sweep(seeds, slice(None))  # a value that left the graph may come back in on any input's route
     shares = share_out(subjects[-1], fault, tape)
     steps = tape.sweep(seeds, slice(position, position + 1))
-    steps.sort(key=lambda step: (step.node.op is replayed, -shares.get(step.node, Share()).size))
+    steps.sort(key=lambda step: -shares.get(step.node, Share()).size)
     kinked = set()
     for step in steps:
         states, found = examine(step, 1, rng)
@@ -124,7 +124,7 @@ def share_out(subject: Recorded, fault: Fault, tape: Tape) -> dict[Node, Share]:
     for place, node in tape.by_place().items():
         if node not in tape.steps or place not in ahead or place not in behind:
             continue
-        balance, leak = -work(tape.steps[node].grad, ahead[place].out, behind[place].out), None
+        balance, leak = -work(tape.steps[node].grad, first(ahead[place].out), first(behind[place].out)), None
         operands = zip(tape.steps[node].contributions, node.parents, ahead[place].args, behind[place].args)
         for k, (grad, parent, after, before) in enumerate(operands):
             if grad is not None:
@@ -164,22 +164,24 @@ def alone(node: Node) -> Recorded:
 
     def run(xs: list[Tensor]) -> Any:
         operands = dict(enumerate(constants)) | dict(zip(positions, xs))
-        return op_of(node)(*operands.values(), **node.settings)
+        return first(Op.__call__(op_of(node), *operands.values(), **node.params))
 
     inputs = [Input(k, f"operand {k}", widened(node.args[k])) for k in positions]
-    return Recorded(inputs, run, [*node.args, *node.settings.values()])
+    return Recorded(inputs, run, [*node.args, *node.params.values()])
 
 
 def broken_rule(subject: Recorded) -> Report | None:
     """The report for a user's rule that gives no usable gradient, such as one of the wrong shape."""
     tape = Tape(subject, [item.value for item in subject.inputs])
     for x, item in zip(tape.xs, subject.inputs):
-        route = set().union(*(between([x._node], y._node) for y in tape.ys if x._node and y._node))
+        route = set().union(
+            *(between([own], root) for root in map(node_of, tape.ys) if root and (own := node_of(x)))
+        )
         for node in tape.forward:
             if node not in route or (op := op_of(node)).built_in:
                 continue
             try:
-                op.pullback(np.ones_like(node.out), node.out, None, node.parents, node.args, node.settings)
+                op.vjp(np.ones_like(node.out), node.out, node.args, node.parents, node.params)
             except ValueError as error:
                 failure, line = f"wrong gradient for {item.label}", tape.line(node)
                 return Report(failure=failure, argument=item.argument, op=op.name, line=line, hint=str(error))

@@ -4,7 +4,8 @@ from functools import cached_property
 
 import numpy as np
 
-from ..engine import Array, value_of
+from ..arrays import Array
+from ..core import value_of
 from .point import STRETCH, largest
 from .search import Fault
 from .slope import step_at

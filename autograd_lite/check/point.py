@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ..engine import Array
+from ..arrays import Array
 from .report import cannot_judge
 from .subjects import Subject, laid_out, signed
 

@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ..engine import Array
+from ..arrays import Array
 from ..ops.lengths import norm_of_all
 from .point import Point, Upstream, largest, scales, typical
 from .report import cannot_judge

@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ..engine import Array
+from ..arrays import Array
 from .point import Point, largest
 from .probes import SINGLE, Comparison, Prober
 from .slope import EDGE, KINK

@@ -8,11 +8,13 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from ..engine import Array, Tensor, as_tensor, value_of, wrap
-from ..engine.graph import leaf
-from ..transforms.trace import Sweeps, identity, nested
+from ..arrays import Array, node_of
+from ..arrays.access import install, leaf
+from ..core import Tensor, as_tensor, value_of, wrap
+from ..passes import Sweeps
+from ..passes.discard import identity
+from ..transforms.trace import inside_transform
 from ..transforms.trees import leaves, leaves_along, rebuild, tree_map
-from .isolation import install
 from .report import GradientError, Report
 
 Function = Callable[..., Any]
@@ -46,9 +48,8 @@ class Recorded(Subject):
 
     def trace(self, values: Sequence[Array]) -> tuple[list[Tensor], list[Tensor]]:
         # Recorded even when only the value is wanted: the function may take gradients of its own.
-        with nested():
-            xs = [wrap(value[()], leaf(value.dtype)) for value in values]
-            return xs, [as_tensor(y) for y in results(self.run(xs))]
+        xs = [wrap(value[()], leaf(value)) for value in values]
+        return xs, inside_transform(lambda: [as_tensor(y) for y in results(self.run(xs))])
 
     def evaluate(self, values: Sequence[Array]) -> list[Array]:
         return [value_of(y) for y in self.trace(values)[1]]
@@ -124,7 +125,7 @@ def engine_subject(f: Function, args: Arguments, params: dict[str, Tensor], rewi
             install(parameter, value, None)
         for home, x in zip(homes, xs):
             if home is not None:
-                install(home, x._value, x._node)
+                install(home, value_of(x), node_of(x))
         return f(*args.filled([identity(x) for x in xs[: len(given)]]))  # not leaves, so `f` may write
 
     return Recorded(inputs, run, args.constants)

@@ -5,7 +5,8 @@ from typing import Any
 
 import numpy as np
 
-from ..engine import Array, Tensor
+from ..arrays import Array
+from ..core import Tensor
 from ..nn.module import Module
 from .blame import blame, broken_rule
 from .hints import hint_for

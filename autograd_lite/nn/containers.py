@@ -12,7 +12,7 @@ from typing import Any, Self
 
 import numpy as np
 
-from ..engine import Tensor
+from ..core import Tensor
 from .module import Module, Parameter
 
 

@@ -6,7 +6,8 @@ from typing import Any
 import numpy as np
 from numpy.typing import DTypeLike
 
-from ..engine import Tensor, no_grad
+from ..arrays import no_grad
+from ..core import Tensor
 from ..randomness import generator
 from .inputs import check_choice
 from .module import Parameter

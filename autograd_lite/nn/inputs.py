@@ -5,7 +5,8 @@ from typing import Any
 
 import numpy as np
 
-from ..engine import Array, Op, Tensor, as_tensor
+from ..arrays import Array
+from ..core import Op, Tensor, as_tensor
 
 
 class InputError(ValueError):

@@ -11,8 +11,8 @@ from typing import Any, NamedTuple, Self, TypeVar
 import numpy as np
 from numpy.typing import DTypeLike, NDArray
 
-from ..engine import Tensor, as_tensor, value_of, writes
-from ..engine.operands import real_array
+from ..arrays import assign
+from ..core import Tensor, as_tensor, real_array, value_of
 from .habits import METHODS, Absent
 from .hooks import Hook, Hooks
 from .inputs import InputError
@@ -380,10 +380,6 @@ def tensors(root: Module, saved_only: bool = False, aliases: bool = False) -> It
         for name, persistent in module._buffers.items():
             if getattr(module, name, None) is not None and (persistent or not saved_only):
                 yield path + name, getattr(module, name)
-
-
-def assign(tensor: Tensor, array: NDArray[Any]) -> None:
-    writes.rebind(tensor, array[()], tensor._node)
 
 
 def distinct(named: Iterable[tuple[str, T]]) -> Iterator[tuple[str, T]]:

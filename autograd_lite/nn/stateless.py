@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from ..engine import Tensor, as_tensor
+from ..core import Tensor, as_tensor
 from .module import Module, attributes, tensors, walk
 from .nesting import replaced
 

@@ -1,5 +1,6 @@
 """The built-in ops, one file for each family. Importing a file registers its functions with NumPy."""
 
+from ..arrays.methods import attach_operators
 from . import (  # noqa: F401
     bessel,
     copies,
@@ -28,3 +29,5 @@ from . import (  # noqa: F401
     statistics,
     triangles,
 )
+
+attach_operators()

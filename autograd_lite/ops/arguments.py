@@ -6,7 +6,8 @@ from typing import Any
 
 import numpy as np
 
-from ..engine import FUNCTIONS, Array, Tensor, as_tensor
+from ..arrays import FUNCTIONS, Array
+from ..core import Tensor, as_tensor
 
 
 def implements_if_present(name: str, function: Callable[..., Any]) -> None:
@@ -18,7 +19,7 @@ def implements_if_present(name: str, function: Callable[..., Any]) -> None:
 def integers(items: Any) -> tuple[int, ...]:
     """A shape or a list of axes, as a tuple that its owner cannot change."""
     many = isinstance(items, (tuple, list)) or (type(items) is not int and np.ndim(items))
-    return tuple(map(operator.index, items if many else [items]))
+    return (*map(operator.index, items if many else [items]),)
 
 
 def tensors(*items: Any) -> list[Array]:

@@ -4,7 +4,8 @@ import math
 
 import numpy as np
 
-from ..engine import Array, Op
+from ..arrays import Array
+from ..core import Op
 from .special import in_double, no_derivative, scipy_special, special
 
 ORDER = no_derivative("the order of a Bessel function")

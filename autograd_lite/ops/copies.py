@@ -5,8 +5,11 @@ from typing import Any
 import numpy as np
 from numpy.lib.array_utils import normalize_axis_index
 
-from ..engine import Array, Op, as_tensor, implements, value_of
+from ..arrays import Array, implements
+from ..arrays.indexing import MOVES
+from ..core import Op, as_tensor, value_of
 from .arguments import at_axis, integers, tensors
+from .batching import over_axes
 from .indexing import gather, positions_along
 from .shape import broadcast, copied, reshaped
 
@@ -49,7 +52,10 @@ rolled: Op = Op(
     "roll",
     np.roll,
     lambda g, out, x, shift, axis: rolled(g, shift=tuple(-step for step in shift), axis=axis),
-    selects=True,
+    batch=lambda op, mapped, x, shift, axis: (
+        NotImplemented if axis is None else over_axes(op, mapped, x, axis=axis, shift=shift)
+    ),
+    **MOVES,
 )
 
 
@@ -92,6 +98,11 @@ padded = Op(
     lambda x, widths, constants: np.pad(x, widths, constant_values=constants),
     lambda g, out, x, widths, constants: g[tuple(slice(w, w + n) for (w, _), n in zip(widths, x.shape))],
     selects=True,
+    reads_out=False,
+    reads_args=False,
+    batch=lambda op, mapped, x, widths, constants: op(
+        x, widths=((0, 0), *widths), constants=np.concatenate([constants[:1], constants])
+    ),
 )
 STATISTICS: dict[str, Any] = {"maximum": np.max, "minimum": np.min, "mean": np.mean, "median": np.median}
 PAD_OPTIONS = {

@@ -4,15 +4,19 @@ from typing import Any
 
 import numpy as np
 
-from ..engine import FUNCTIONS, Array, as_tensor, implements, value_of, wrap
+from ..arrays import FUNCTIONS, Array, implements
+from ..core import as_tensor, wrap
 from .arguments import floating, tensors
 
 
-def constant(function: Any) -> Any:
-    return lambda a, *args, **options: wrap(function(value_of(a), *args, **options))
+def like(function: Any) -> Any:
+    def create(a: Array, dtype: Any = None, order: str = "K", subok: bool = True, shape: Any = None) -> Any:
+        return wrap(function(a.shape if shape is None else shape, a.dtype if dtype is None else dtype))
+
+    return create
 
 
-FUNCTIONS.update({function: constant(function) for function in (np.zeros_like, np.ones_like, np.empty_like)})
+FUNCTIONS.update({np.zeros_like: like(np.zeros), np.ones_like: like(np.ones), np.empty_like: like(np.zeros)})
 FUNCTIONS[np.imag] = FUNCTIONS[np.zeros_like]
 
 
@@ -46,7 +50,9 @@ def linspace(
 @implements(np.meshgrid)
 def meshgrid(*xi: Array, copy: bool = True, sparse: bool = False, indexing: str = "xy") -> tuple[Array, ...]:
     vectors = [as_tensor(x) for x in xi]
-    shapes = np.meshgrid(*map(value_of, vectors), copy=False, sparse=True, indexing=indexing)  # type: ignore[call-overload]
+    shapes = np.meshgrid(
+        *[np.empty(v.size, bool) for v in vectors], copy=False, sparse=True, indexing=indexing
+    )  # type: ignore[call-overload]
     grids = [vector.reshape(like.shape) for vector, like in zip(vectors, shapes)]
     return tuple(grid.copy() if copy else grid for grid in (grids if sparse else np.broadcast_arrays(*grids)))
 

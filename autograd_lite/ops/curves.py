@@ -4,7 +4,8 @@ from typing import Any
 
 import numpy as np
 
-from ..engine import Array, Op, as_tensor, implements, value_of
+from ..arrays import Array, implements
+from ..core import Op, as_tensor, value_of
 from .arguments import tensors
 
 
@@ -18,6 +19,7 @@ convolved: Op = Op(
     np.convolve,
     lambda g, out, a, v, mode: convolve_rule(g, a, v, mode),
     lambda g, out, a, v, mode: convolve_rule(g, v, a, mode),
+    bilinear=True,
 )
 
 

@@ -4,7 +4,10 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from ..engine import Array, Op, implements, value_of
+from ..arrays import Array, implements
+from ..core import Op, value_of
+from .batching import broadcasting
+from .plain import on_values
 from .reductions import products_of_others
 
 # Beyond this condition number, formulas that invert the matrix lose too many digits.
@@ -68,12 +71,15 @@ def regular_cofactors_rule(g: Array, a: Array) -> Array:
     return (g * inverse).sum((-2, -1), keepdims=True) * out - out @ (g.mT @ inverse)
 
 
-cofactors: Op = Op("cofactors", cofactors_forward, cofactors_rule)
-determinant = Op("det", np.linalg.det, lambda g, out, a: g[..., None, None] * cofactors(a))
+cofactors: Op = Op("cofactors", cofactors_forward, cofactors_rule, batch=broadcasting)
+determinant = Op(
+    "det", np.linalg.det, lambda g, out, a: g[..., None, None] * cofactors(a), batch=broadcasting
+)
 sign_and_log = Op(
     "slogdet",
     lambda a: np.stack(np.linalg.slogdet(a), -1),
-    lambda g, out, a: g[..., 1, None, None] * inverse_where(np.isfinite(value_of(out)[..., 1]), a).mT,
+    lambda g, out, a: g[..., 1, None, None] * inverse_where(np.isfinite(out[..., 1]), a).mT,
+    batch=broadcasting,
 )
 
 
@@ -90,4 +96,4 @@ def det(a: Array) -> Any:
 @implements(np.linalg.slogdet)
 def slogdet(a: Array) -> SlogdetResult:
     both = sign_and_log(a)
-    return SlogdetResult(value_of(both)[..., 0].copy()[()], both[..., 1][()])
+    return SlogdetResult(on_values(lambda both: both[..., 0].copy()[()])(both), both[..., 1][()])

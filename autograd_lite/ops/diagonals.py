@@ -4,10 +4,12 @@ from typing import Any
 
 import numpy as np
 
-from ..engine import FUNCTIONS, Array, Op, as_tensor, implements
-from ..engine.totals import Patch
-from ..engine.writes import view
-from .indexing import setitem
+from ..arrays import FUNCTIONS, Array, implements
+from ..arrays.indexing import MOVES, setitem
+from ..arrays.views import view
+from ..core import Op, as_tensor
+from .batching import broadcasting
+from .indexing import written
 
 
 def diagonal_index(length: int, offset: int) -> tuple[Any, ...]:
@@ -15,11 +17,12 @@ def diagonal_index(length: int, offset: int) -> tuple[Any, ...]:
     return ..., steps + max(-offset, 0), steps + max(offset, 0)
 
 
+def diagonal_rule(g: Array, out: None, x: Array, offset: int) -> Array:
+    return written(setitem, np.zeros(x.shape, g.dtype), diagonal_index(g.shape[-1], offset), g)
+
+
 last_diagonal = Op(
-    "diagonal",
-    lambda x, offset: x.diagonal(offset, -2, -1),
-    lambda g, out, x, offset: Patch(diagonal_index(g.shape[-1], offset), g),
-    selects=True,
+    "diagonal", lambda x, offset: x.diagonal(offset, -2, -1), diagonal_rule, batch=broadcasting, **MOVES
 )
 
 
@@ -43,7 +46,7 @@ def on_diagonal(v: Array, offset: int = 0) -> Any:
     """Matrices with the last axis of `v` on a diagonal, and zeros elsewhere."""
     size = v.shape[-1] + abs(offset)
     zeros = np.zeros((*v.shape[:-1], size, size), v.dtype)
-    return setitem(zeros, v, index=diagonal_index(v.shape[-1], offset))
+    return written(setitem, zeros, diagonal_index(v.shape[-1], offset), v)
 
 
 @implements(np.diag)

@@ -8,8 +8,11 @@ from typing import Any
 
 import numpy as np
 
-from ..engine import Array, Op, as_tensor, implements, value_of
+from ..arrays import Array, implements
+from ..arrays.writes import hollow
+from ..core import Op, as_tensor
 from .arguments import tensors
+from .batching import Mapped
 
 Labels = tuple[int, ...]  # one for each axis. The axes under an ellipsis get negative ones.
 
@@ -32,12 +35,22 @@ def contract_forward(a: Array, b: Array, left: Labels, right: Labels, result: La
     return out.transpose([order.index(i) for i in result])[()]
 
 
+def batch_contract(
+    op: Op, mapped: Mapped, a: Array, b: Array, left: Labels, right: Labels, result: Labels
+) -> Any:
+    new = (max(left + right, default=0) + 1,)
+    return op(a, b, left=new * mapped[0] + left, right=new * mapped[1] + right, result=new + result)
+
+
 # Every label is in at least two of left, right and result, and has the same length in each.
 contract: Op = Op(
     "contract",
     contract_forward,
     lambda g, out, a, b, left, right, result: contract(g, b, left=result, right=right, result=left),
     lambda g, out, a, b, left, right, result: contract(a, g, left=left, right=result, result=right),
+    reads_out=False,
+    bilinear=True,
+    batch=batch_contract,
 )
 
 
@@ -110,7 +123,9 @@ def contraction_order(terms: Sequence[tuple[Array, Labels]], result: Labels, opt
     numbers = {label: n for n, label in enumerate({i for _, labels in terms for i in labels})}
     if len(numbers) > 52:  # more than NumPy's planner takes: go from left to right
         return [(0, 1)] + [(0, last) for last in range(len(terms) - 2, 0, -1)]
-    arguments = [item for x, labels in terms for item in (value_of(x), [numbers[i] for i in labels])]
+    arguments = [
+        item for x, labels in terms for item in (hollow(x.shape, x.dtype), [numbers[i] for i in labels])
+    ]
     if isinstance(optimize, bool):
         optimize = ("greedy", 2**62)  # under a memory limit NumPy would leave some operands unpaired
     return np.einsum_path(*arguments, [numbers[i] for i in result], optimize=optimize)[0][1:]

@@ -7,8 +7,9 @@ from typing import Any
 
 import numpy as np
 
-from ..engine import FUNCTIONS, Array, Op, implements, value_of
-from ..engine.op import Rule
+from ..arrays import FUNCTIONS, Array, constant, declare, fresh, implements
+from ..core import Op, Tensor
+from ..core.graph import Rule
 from .arguments import floating
 
 LN2, LN10 = math.log(2), math.log(10)
@@ -18,39 +19,62 @@ def elementwise(
     ufunc: Any, *rules: Rule | None, forward: Callable[..., Array] | None = None, **flags: Any
 ) -> Op:
     op = Op(ufunc.__name__, forward or ufunc, *rules, elementwise=True, **flags)
-    FUNCTIONS[ufunc] = op.apply
+    FUNCTIONS[ufunc] = op
     return op
 
 
-def zero(g: Array, *_: Any, **settings: Any) -> Array:
+def zero(g: Array, *_: Any, **params: Any) -> Array:
     """The rule of a step function."""
-    return np.zeros_like(value_of(g))
+    return np.zeros_like(g)
 
 
 def as_divisor(length: Array) -> Array:
     """`length` with infinity for 0, so that the direction `x / length` of a zero vector is 0."""
-    values = value_of(length)
-    return length if values.all() else np.where(values == 0, np.inf, length)
+    return length if (length != 0).all() else np.where(length == 0, np.inf, length)
 
 
 # Arithmetic. On scalars Python's operators are several times quicker than the ufuncs.
 
 add = elementwise(
-    np.add, lambda g, out, a, b: g, lambda g, out, a, b: g, forward=operator.add, unread="out args"
+    np.add,
+    lambda g, out, a, b: g,
+    lambda g, out, a, b: g,
+    forward=operator.add,
+    keeps_zeros=True,
+    reads_out=False,
+    reads_args=False,
 )
 subtract = elementwise(
-    np.subtract, lambda g, out, a, b: g, lambda g, out, a, b: -g, forward=operator.sub, unread="out args"
+    np.subtract,
+    lambda g, out, a, b: g,
+    lambda g, out, a, b: -g,
+    forward=operator.sub,
+    reads_out=False,
+    reads_args=False,
 )
 multiply = elementwise(
-    np.multiply, lambda g, out, a, b: g * b, lambda g, out, a, b: g * a, forward=operator.mul, unread="out"
+    np.multiply,
+    lambda g, out, a, b: g * b,
+    lambda g, out, a, b: g * a,
+    forward=operator.mul,
+    bilinear=True,
+    reads_out=False,
 )
 divide = elementwise(
     np.divide,
     lambda g, out, a, b: g / b,
     lambda g, out, a, b: -(g / b) * out,  # not a / b**2, which underflows long before the quotient does
     forward=operator.truediv,
+    keeps_zeros=True,
 )
-negative = elementwise(np.negative, lambda g, out, x: -g, forward=operator.neg, unread="out args")
+negative = elementwise(
+    np.negative,
+    lambda g, out, x: -g,
+    forward=operator.neg,
+    keeps_zeros=True,
+    reads_out=False,
+    reads_args=False,
+)
 positive = elementwise(np.positive, lambda g, out, x: g)
 conjugate = elementwise(np.conjugate, lambda g, out, x: g)
 reciprocal = elementwise(np.reciprocal, lambda g, out, x: -(g * out) * out)
@@ -58,7 +82,7 @@ ldexp = elementwise(np.ldexp, lambda g, out, x, n: np.ldexp(g, n), None)
 
 # Exponentials and logarithms
 
-exp = elementwise(np.exp, lambda g, out, x: g * out, unread="args")
+exp = elementwise(np.exp, lambda g, out, x: g * out, reads_args=False)
 exp2 = elementwise(np.exp2, lambda g, out, x: g * out * LN2)
 expm1 = elementwise(np.expm1, lambda g, out, x: g * np.exp(x))  # out + 1 has no digits left for x << 0
 log = elementwise(np.log, lambda g, out, x: g / x)
@@ -72,8 +96,24 @@ def logistic(x: Array) -> Array:
     return 1 / (1 + np.exp(-x))
 
 
-sigmoid = Op("sigmoid", logistic, lambda g, out, x: g * (out * (1 - out)), elementwise=True, passes=6)
-FUNCTIONS["sigmoid"] = sigmoid.apply
+sigmoid = Op("sigmoid", logistic, lambda g, out, x: g * (out * (1 - out)), elementwise=True, reads_args=False)
+
+
+@implements("sigmoid")
+def with_logit(x: Array, op: Op = sigmoid) -> Any:
+    """A sigmoid that rounds to 0 or 1 has lost its logit, which a loss still needs."""
+    logit = fresh(x) if isinstance(x, Tensor) else x
+    return declare(op(x), logit=lambda: logit)
+
+
+def positive_part(x: Array) -> Array:
+    return np.maximum(x, 0) if x.size < 4096 or x.dtype.kind != "f" else x.clip(0, np.inf)  # thrice as fast
+
+
+relu = Op(
+    "relu", positive_part, lambda g, out, x: g * (out != 0), elementwise=True, selects=True, reads_args=False
+)
+FUNCTIONS["relu"] = relu
 
 # Trigonometry. No rule forms x**2, which overflows near 1 / x and cancels near 1.
 
@@ -82,7 +122,7 @@ cos = elementwise(np.cos, lambda g, out, x: -g * np.sin(x))
 tan = elementwise(np.tan, lambda g, out, x: g * (1 + out * out))
 sinh = elementwise(np.sinh, lambda g, out, x: g * np.cosh(x))
 cosh = elementwise(np.cosh, lambda g, out, x: g * np.sinh(x))
-tanh = elementwise(np.tanh, lambda g, out, x: g * (1 - out * out), unread="args", passes=4)
+tanh = elementwise(np.tanh, lambda g, out, x: g * (1 - out * out), reads_args=False)
 arcsin = elementwise(np.arcsin, lambda g, out, x: g / np.sqrt((1 - x) * (1 + x)))
 arccos = elementwise(np.arccos, lambda g, out, x: -g / np.sqrt((1 - x) * (1 + x)))
 arcsinh = elementwise(np.arcsinh, lambda g, out, x: g / np.hypot(1, x))
@@ -100,13 +140,13 @@ arctan = elementwise(np.arctan, lambda g, out, x: turn(g, x, 1))
 arctan2 = elementwise(np.arctan2, lambda g, out, a, b: turn(g, a, b), lambda g, out, a, b: -turn(g, b, a))
 deg2rad = elementwise(np.deg2rad, lambda g, out, x: np.deg2rad(g))
 rad2deg = elementwise(np.rad2deg, lambda g, out, x: np.rad2deg(g))
-FUNCTIONS.update({np.radians: deg2rad.apply, np.degrees: rad2deg.apply})
+FUNCTIONS.update({np.radians: deg2rad, np.degrees: rad2deg})
 
 
 @implements(np.sinc)
 def sinc(x: Array) -> Any:
     y = floating(x) * math.pi
-    near = abs(value_of(y)) < 1  # where the derivatives of sin(y) / y cancel, and the series is exact
+    near = abs(constant(y)) < 1  # where the derivatives of sin(y) / y cancel, and the series is exact
     small, large = np.where(near, y, 0), np.where(near, 1, y)
     series = np.array([(-1) ** k / math.factorial(2 * k + 1) for k in range(10, -1, -1)], y.dtype)
     return np.where(near, np.polyval(series, small * small), np.sin(large) / large)

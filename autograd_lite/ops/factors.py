@@ -7,8 +7,9 @@ from typing import Any
 
 import numpy as np
 
-from ..engine import Array, Op, value_of
-from .indexing import getitem
+from ..arrays import Array
+from ..arrays.indexing import getitem
+from ..core import Op, value_of
 from .shape import reshaped
 from .ties import final
 
@@ -36,9 +37,9 @@ def check_rule(g: Array, out: Array, x: Array, a: Array, entries: Array, reason:
 
 checked = Op(
     "check",
-    lambda x, a, **settings: x,
+    lambda x, a, **params: x,
     check_rule,
-    lambda g, out, x, a, **settings: np.zeros_like(value_of(a)),
+    lambda g, out, x, a, **params: np.zeros_like(a),
     selects=True,
 )
 undefined = Op(
@@ -53,7 +54,7 @@ def guarded(factor: Array, a: Array, entries: Array, reason: str, once: bool = T
     """A factor of `a` whose `entries` have no derivative: a pass that uses them raises `reason`.
 
     A gradient of 0 does not prove them unused, as in `V * log(w) @ V.T` at the identity. So they give
-    NaN, which starts the careful pass of engine/discard.py, and that one shows `checked` what was used.
+    NaN, which starts the careful pass of passes/discard.py, and that one shows `checked` what was used.
     With `once`, the other entries have a first derivative only.
     """
     if not factor.requires_grad or not (once or entries.any()):

@@ -7,11 +7,14 @@ from typing import Any
 import numpy as np
 from numpy.lib.array_utils import normalize_axis_index
 
-from ..engine import FUNCTIONS, Array, Fused, as_tensor, implements
+from ..arrays import FUNCTIONS, Array, follow, implements
+from ..arrays.indexing import MOVES
+from ..core import JointOp, as_tensor
 from .arguments import at_axis, implements_if_present, integers, tensors
+from .batching import joining
 
 
-def concatenate_rule(g: Array, saved: None, wanted: Sequence[Any], *parts: Array, axis: int) -> list[Array]:
+def concatenate_rule(g: Array, out: None, wanted: Sequence[Any], *parts: Array, axis: int) -> list[Array]:
     ends = accumulate(part.shape[axis] for part in parts)
     return [
         g[at_axis(axis, slice(end - part.shape[axis], end))] if want else None
@@ -19,45 +22,56 @@ def concatenate_rule(g: Array, saved: None, wanted: Sequence[Any], *parts: Array
     ]
 
 
-def stack_rule(g: Array, saved: None, wanted: Sequence[Any], *parts: Array, axis: int) -> list[Array]:
+def stack_rule(g: Array, out: None, wanted: Sequence[Any], *parts: Array, axis: int) -> list[Array]:
     return [g[at_axis(axis % g.ndim, i)] if want else None for i, want in enumerate(wanted)]
 
 
-def stack_forward(*parts: Array, axis: int) -> tuple[Array, None]:
+def stack_forward(*parts: Array, axis: int) -> Array:
     if all(getattr(part, "shape", ()) == () for part in parts) and axis in (0, -1):
         # np.stack would let a Python number widen float32, and is slow on scalars.
-        return np.array(parts, np.result_type(*parts)), None
-    return np.stack(parts, axis), None
+        return np.array(parts, np.result_type(*parts))
+    return np.stack(parts, axis)
 
 
-concatenated = Fused(
-    "concatenate", lambda *parts, axis: (np.concatenate(parts, axis), None), concatenate_rule, selects=True
+concatenated = JointOp(
+    "concatenate", lambda *parts, axis: np.concatenate(parts, axis), concatenate_rule, batch=joining, **MOVES
 )
-stacked = Fused("stack", stack_forward, stack_rule, selects=True)
+stacked = JointOp("stack", stack_forward, stack_rule, batch=joining, **MOVES)
+
+
+def converted(arrays: Any, dtype: Any, casting: Any) -> list[Array]:
+    parts = [as_tensor(part) for part in arrays]
+    for part in parts:
+        if not np.can_cast(part.dtype, dtype, casting):
+            raise TypeError(
+                f"casting={casting!r} does not turn {part.dtype} into {np.dtype(dtype)}: use astype"
+            )
+    return [as_tensor(part, dtype) for part in parts]
 
 
 @implements(np.concatenate)
-def concatenate(arrays: Any, axis: int | None = 0, *, dtype: Any = None) -> Any:
-    parts = tensors(*arrays) if dtype is None else [as_tensor(part, dtype) for part in arrays]
+def concatenate(arrays: Any, axis: int | None = 0, *, dtype: Any = None, casting: Any = "same_kind") -> Any:
+    parts = tensors(*arrays) if dtype is None else converted(arrays, dtype, casting)
     if axis is None:
         return concatenated(*map(np.ravel, parts), axis=0)
-    return concatenated(*parts, axis=axis)
+    return follow(concatenated(*parts, axis=axis), concatenated, *parts, axis=axis)
 
 
 @implements(np.stack)
-def stack(arrays: Any, axis: int = 0, *, dtype: Any = None) -> Any:
-    return as_tensor(stacked(*arrays, axis=axis), dtype)
+def stack(arrays: Any, axis: int = 0, *, dtype: Any = None, casting: Any = "same_kind") -> Any:
+    parts = list(arrays) if dtype is None else converted(arrays, dtype, casting)
+    return follow(stacked(*parts, axis=axis), stacked, *parts, axis=axis)
 
 
 @implements(np.hstack)
-def hstack(tup: Any, *, dtype: Any = None) -> Any:
+def hstack(tup: Any, *, dtype: Any = None, casting: Any = "same_kind") -> Any:
     parts = [np.atleast_1d(part) for part in tensors(*tup)]
-    return concatenate(parts, min(parts[0].ndim - 1, 1), dtype=dtype)
+    return concatenate(parts, min(parts[0].ndim - 1, 1), dtype=dtype, casting=casting)
 
 
 @implements(np.vstack)
-def vstack(tup: Any, *, dtype: Any = None) -> Any:
-    return concatenate(map(np.atleast_2d, tensors(*tup)), 0, dtype=dtype)
+def vstack(tup: Any, *, dtype: Any = None, casting: Any = "same_kind") -> Any:
+    return concatenate(map(np.atleast_2d, tensors(*tup)), 0, dtype=dtype, casting=casting)
 
 
 @implements(np.dstack)

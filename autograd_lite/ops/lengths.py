@@ -6,19 +6,40 @@ from typing import Any
 import numpy as np
 from numpy.lib.array_utils import normalize_axis_tuple
 
-from ..engine import FUNCTIONS, Array, Op, implements, value_of, wrap
+from ..arrays import FUNCTIONS, Array, constant, declare, fresh, implements, node_of
+from ..core import Op, Tensor, as_tensor
 from .arguments import floating
+from .batching import over_axes
 from .elementwise import as_divisor, elementwise
-from .powers import SQUARES
-from .reductions import Axes, with_axes, without_axes
+from .kinks import with_bend
+from .reductions import Axes, kept_shape, with_axes, without_axes
 
-absolute = elementwise(np.absolute, lambda g, out, x: g * np.sign(value_of(x)))
-FUNCTIONS[np.fabs] = lambda x: absolute.apply(floating(x))
-hypot = elementwise(
-    np.hypot,
-    lambda g, out, a, b: g * (a / as_divisor(out)),
-    lambda g, out, a, b: g * (b / as_divisor(out)),
+
+def length(op: Op, square: Callable[..., Array]) -> Callable[..., Any]:
+    """`op`, whose result knows its own square as a polynomial in the operands."""
+
+    def function(*operands: Array, **params: Any) -> Any:
+        out = op(*operands, **params)
+        if node_of(out) is None:
+            return out
+        given = [fresh(x) if isinstance(x, Tensor) else np.copy(x) for x in operands]
+        return declare(out, square=lambda: as_tensor(square(*given, **params), out.dtype))
+
+    return function
+
+
+def along(g: Array, out: Array, x: Array) -> Array:
+    """The rule of a length with an entry for each of `x`."""
+    return with_bend(g * (x / as_divisor(out)), g, out, x, out.shape)
+
+
+absolute = elementwise(
+    np.absolute, lambda g, out, x: with_bend(g * np.sign(constant(x)), g, out, x, out.shape)
 )
+hypot = elementwise(np.hypot, lambda g, out, a, b: along(g, out, a), lambda g, out, a, b: along(g, out, b))
+FUNCTIONS[np.absolute] = length(absolute, lambda x: x * x)
+FUNCTIONS[np.hypot] = length(hypot, lambda a, b: a * a + b * b)
+FUNCTIONS[np.fabs] = lambda x: abs(floating(x))
 
 
 def root_of_sum(terms: Callable[[Array], Array], x: Array, axis: Axes, p: float) -> Array:
@@ -43,33 +64,36 @@ def norm_of_all(values: Array, order: float = 2) -> float:
     return float(result)
 
 
-def euclidean_rule(g: Array, out: Array, x: Array, axis: Axes, keepdims: bool, divisor: Array) -> Array:
-    return with_axes(g, x, axis) / divisor * (x / as_divisor(with_axes(out, x, axis)))
+def euclidean_rule(g: Array, out: Array, x: Array, divisor: Array, axis: Axes, keepdims: bool) -> Array:
+    grad = with_axes(g, x, axis) / divisor * (x / as_divisor(with_axes(out, x, axis)))
+    return with_bend(grad, g, out, x / divisor, kept_shape(x, axis)) if isinstance(g, Tensor) else grad
 
 
 def p_norm_rule(g: Array, out: Array, x: Array, axis: Axes, keepdims: bool, p: float) -> Array:
     out = with_axes(out, x, axis)
-    sign = np.sign(value_of(x)) * (value_of(out) != 0)
+    sign = np.sign(constant(x)) * (out != 0)
     ratio = np.where(sign == 0, 1, x * sign / as_divisor(out))
     return with_axes(g, x, axis) * (sign * ratio ** (p - 1))
 
 
 # sqrt(sum(x**2) / divisor): the 2-norm, and the standard deviation of centred data.
-euclidean = Op(
+two_norm = Op(
     "norm",
-    lambda x, axis, keepdims, divisor: without_axes(
+    lambda x, divisor, axis, keepdims: without_axes(
         root_of_sum(np.square, x, axis, 2) / divisor**0.5, axis, keepdims
     ),
     euclidean_rule,
+    batch=over_axes,
 )
 p_norm = Op(
     "p-norm",
     lambda x, axis, keepdims, p: without_axes(root_of_sum(lambda x: abs(x) ** p, x, axis, p), axis, keepdims),
     p_norm_rule,
+    batch=over_axes,
 )
-SQUARES[absolute] = lambda x: x * x
-SQUARES[hypot] = lambda a, b: a * a + b * b
-SQUARES[euclidean] = lambda x, axis, keepdims, divisor: (x * x / divisor).sum(axis, keepdims=keepdims)
+euclidean = length(
+    two_norm, lambda x, divisor, axis, keepdims: (x * x / divisor).sum(axis, keepdims=keepdims)
+)
 
 
 @implements(np.linalg.vector_norm)
@@ -80,9 +104,9 @@ def vector_norm(x: Array, *, axis: Any = None, keepdims: bool = False, ord: Any 
     if isinstance(ord, str):
         raise ValueError(f"ord={ord!r} is a norm of matrices: give a vector norm a number")
     if ord is None or ord == 2:
-        return euclidean(x, axis=axes, keepdims=keepdims, divisor=1)
+        return euclidean(x, 1, axis=axes, keepdims=keepdims)
     if ord == 0:
-        return wrap((x != 0).sum(axes, x.dtype, keepdims=keepdims))
+        return as_tensor((x != 0).sum(axes, x.dtype, keepdims=keepdims))
     if ord == 1:
         return abs(x).sum(axes, keepdims=keepdims)
     if ord in (np.inf, -np.inf):

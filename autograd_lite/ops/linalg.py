@@ -5,14 +5,11 @@ from typing import Any
 
 import numpy as np
 
-from ..engine import Array, Fused, Op, as_tensor, implements, value_of, wrap
+from ..arrays import Array, implements
+from ..core import JointOp, Op, as_tensor, value_of, wrap
 from .arguments import floating
+from .batching import broadcasting
 from .triangles import mirrored
-
-
-def solve_forward(a: Array, b: Array) -> tuple[Array, Array]:
-    x = np.linalg.solve(a, b)
-    return x, x
 
 
 def solve_rule(g: Array, x: Array, wanted: Sequence[Any], a: Array, b: Array) -> tuple[Array, Array]:
@@ -20,8 +17,8 @@ def solve_rule(g: Array, x: Array, wanted: Sequence[Any], a: Array, b: Array) ->
     return -of_b @ x.mT if wanted[0] else None, of_b
 
 
-solved = Fused("solve", solve_forward, solve_rule)
-inverse = Op("inv", np.linalg.inv, lambda g, out, a: -(out.mT @ g) @ out.mT)
+solved = JointOp("solve", np.linalg.solve, solve_rule, batch=broadcasting)
+inverse = Op("inv", np.linalg.inv, lambda g, out, a: -(out.mT @ g) @ out.mT, batch=broadcasting)
 
 
 @implements(np.linalg.solve)

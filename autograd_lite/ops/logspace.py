@@ -4,12 +4,12 @@ from typing import Any
 
 import numpy as np
 
-from ..engine import FUNCTIONS, Array, Op, as_tensor, value_of
-from ..engine.forgetting import LARGE
-from ..engine.operands import holds_tensor, real_array
-from ..speed.sums import sum_over
+from ..arrays import FUNCTIONS, Array, constant
+from ..core import Op, as_tensor, real_array
+from ..core.graph import holds_tensor
+from .batching import over_axes
 from .elementwise import LN2, elementwise, sigmoid
-from .reductions import Axes, along_first_axis, axes_of, with_axes, without_axes
+from .reductions import Axes, along_first_axis, axes_of, sum_over, with_axes, without_axes
 
 
 def below_peak(x: Array, axis: Axes) -> tuple[Array, Array, bool]:
@@ -28,12 +28,6 @@ def total_of(terms: Array, axis: Axes, finite: bool) -> Array:
 
 
 def softmax_forward(x: Array, axis: Axes) -> Array:
-    if x.size > LARGE and x.dtype.char in "fd":  # finding the peaks is half the cost, and seldom needed
-        with np.errstate(over="ignore"):
-            total = sum_over(out := np.exp(x), axis, True)
-        if total.min() > 1e-4 and total.max() < 1e30:
-            out /= total
-            return out
     _, out, finite = below_peak(x, axis)
     np.exp(out, out)
     out /= total_of(out, axis, finite)
@@ -56,9 +50,8 @@ def softmax_rule(g: Array, out: Array, x: Array, axis: Axes) -> Array:
 
 
 def log_softmax_rule(g: Array, out: Array, x: Array, axis: Axes) -> Array:
-    values = value_of(out)
-    if not values.min(initial=0) > -np.inf:
-        g = np.where((values == -np.inf).all(axis=axis, keepdims=True), 0, g)
+    if (impossible := out == -np.inf).any():
+        g = np.where(impossible.all(axis=axis, keepdims=True), 0, g)
     return g - np.exp(out) * sum_over(g, axis, True)
 
 
@@ -66,16 +59,16 @@ def logsumexp_rule(g: Array, out: Array, x: Array, axis: Axes, keepdims: bool) -
     return with_axes(g, x, axis) * normalized(x, axis=axis)  # exp(x - out) is inexact for large x
 
 
-normalized = Op("softmax", softmax_forward, softmax_rule, unread="args", passes=8)
-log_normalized = Op("log_softmax", log_softmax_forward, log_softmax_rule, unread="args", passes=8)
-log_total = Op("logsumexp", logsumexp_forward, logsumexp_rule)
+normalized = Op("softmax", softmax_forward, softmax_rule, reads_args=False, batch=over_axes)
+log_normalized = Op("log_softmax", log_softmax_forward, log_softmax_rule, reads_args=False, batch=over_axes)
+log_total = Op("logsumexp", logsumexp_forward, logsumexp_rule, batch=over_axes)
 
 
-def along(op: Op, x: Any, axis: Any, **settings: Any) -> Any:
+def along(op: Op, x: Any, axis: Any, **params: Any) -> Any:
     x = as_tensor(x) if holds_tensor([x]) else real_array(x)
     if x.dtype.kind != "f":
         x = x.astype(np.float64)
-    return op(x, axis=axes_of(x, axis), **settings)
+    return op(x, axis=axes_of(x, axis), **params)
 
 
 def softmax(x: Any, axis: Any = -1) -> Any:
@@ -95,7 +88,7 @@ def logsumexp(x: Any, axis: Any = None, keepdims: bool = False) -> Any:
 
 def lead(a: Array, b: Array, out: Array) -> Array:
     """`a - b`, with the conventions of `below_peak` where both are the same infinity."""
-    gap, out = a - b, value_of(out)
+    gap, out = a - b, constant(out)
     if np.isfinite(out).all():
         return gap
     return np.where((a == b) & np.isinf(out), np.minimum(out, 0), gap)

@@ -5,9 +5,10 @@ from typing import Any
 import numpy as np
 from numpy.lib.array_utils import normalize_axis_index
 
-from ..engine import FUNCTIONS, Array, Op, as_tensor, implements, value_of
-from ..engine.dispatch import deliver
+from ..arrays import FUNCTIONS, Array, deliver, implements
+from ..core import Op, as_tensor, value_of
 from .arguments import floating
+from .batching import broadcasting
 from .reductions import Axes, axes_of, kept_shape, merged
 from .ties import any_ties, displacement, shared, splitting, tie_groups
 
@@ -28,7 +29,7 @@ def sort_rule(g: Array, out: Array, x: Array, symmetric: bool) -> Array:
     return np.take_along_axis(g, ranks, -1)
 
 
-ordered = Op("sort", lambda x, symmetric: np.sort(x), sort_rule, selects=True)
+ordered = Op("sort", lambda x, symmetric: np.sort(x), sort_rule, selects=True, batch=broadcasting)
 
 
 @implements(np.sort)

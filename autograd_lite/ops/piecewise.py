@@ -4,11 +4,12 @@ from typing import Any
 
 import numpy as np
 
-from ..engine import FUNCTIONS, Array, Op, Tensor, as_tensor, implements, value_of, wrap
-from ..engine.dispatch import deliver
-from ..engine.operands import real_array
+from ..arrays import FUNCTIONS, Array, constant, deliver, follow, implements
+from ..core import Op, Tensor, as_tensor, real_array
+from ..core.graph import holds_tensor
 from .arguments import floating
 from .elementwise import elementwise, zero
+from .plain import on_values
 
 # Steps
 
@@ -28,16 +29,16 @@ def round_(a: Array, decimals: int = 0) -> Any:
 # Straight between jumps
 
 remainder = elementwise(
-    np.remainder, lambda g, out, a, b: g, lambda g, out, a, b: -g * (value_of(a) // value_of(b))
+    np.remainder, lambda g, out, a, b: g, lambda g, out, a, b: -g * (constant(a) // constant(b))
 )
 fmod = elementwise(
     np.fmod,
     lambda g, out, a, b: g,
-    lambda g, out, a, b: g * np.rint((value_of(out) - value_of(a)) / value_of(b)),
+    lambda g, out, a, b: g * np.rint((constant(out) - constant(a)) / constant(b)),
 )
 copysign = elementwise(
     np.copysign,
-    lambda g, out, a, b: g * (np.sign(value_of(a)) * np.sign(value_of(out))),
+    lambda g, out, a, b: g * (np.sign(constant(a)) * np.sign(constant(out))),
     zero,
     selects=True,
 )
@@ -57,7 +58,7 @@ def modf(x: Array) -> tuple[Array, Array]:
 
 @implements(np.frexp)
 def frexp(x: Array) -> tuple[Array, Array]:
-    exponent = np.frexp(value_of(x))[1]
+    exponent = on_values(lambda x: np.frexp(x)[1])(x)
     return np.ldexp(x, -exponent), exponent
 
 
@@ -66,8 +67,8 @@ def frexp(x: Array) -> tuple[Array, Array]:
 
 def share(wins: Array, a: Array, b: Array, g: Array) -> Array:
     """`g` where this operand wins, and half of it at a tie."""
-    tie = value_of(a) == value_of(b)
-    return g * np.subtract(wins, 0.5 * tie, dtype=g.dtype) if tie.any() else g * wins
+    tie = a == b
+    return g * (wins - 0.5 * tie).astype(g.dtype) if tie.any() else g * wins
 
 
 def choice(ufunc: np.ufunc, wins: Any) -> Op:
@@ -91,15 +92,18 @@ select = Op(
     lambda g, out, condition, a, b: np.where(condition, 0, g),
     elementwise=True,
     selects=True,
+    keeps_zeros=True,
+    reads_out=False,
+    reads_args=False,
 )
 
 
 @implements(np.where)
 def where(condition: Array, *choices: Array) -> Any:
-    condition = np.asarray(value_of(condition), bool)
+    condition = as_tensor(condition, bool) if isinstance(condition, Tensor) else np.asarray(condition, bool)
     if not choices:
         return np.nonzero(condition)
-    return select(condition, *choices)
+    return select(condition, *choices) if holds_tensor(choices) else on_values(np.where)(condition, *choices)
 
 
 @implements(np.select)
@@ -142,8 +146,7 @@ def clip(
 
 @implements(np.nan_to_num)
 def nan_to_num(x: Array, copy: bool = True, nan: Any = 0.0, posinf: Any = None, neginf: Any = None) -> Any:
-    values = value_of(x)
-    out = where(np.isfinite(values), x, wrap(np.nan_to_num(values, True, nan, posinf, neginf)))
+    out = where(np.isfinite(x), x, as_tensor(on_values(np.nan_to_num)(x, True, nan, posinf, neginf)))
     return deliver(out, None if copy else x)
 
 
@@ -152,6 +155,9 @@ cast = Op(
     lambda x, dtype: x.astype(dtype),
     lambda g, out, x, dtype: g.astype(x.dtype),
     elementwise=True,
+    keeps_zeros=True,
+    reads_out=False,
+    reads_args=False,
 )
 
 
@@ -160,5 +166,5 @@ def astype(x: Tensor, dtype: Any, *, copy: bool = True) -> Any:
     if not copy and x.dtype == dtype:
         return x
     if np.dtype(dtype).kind != "f":  # a step function, or an error
-        return wrap(real_array(value_of(x), dtype, copy=True))
-    return cast(as_tensor(x), dtype=np.dtype(dtype))
+        return cast(constant(x), dtype=real_array(np.zeros(0), dtype).dtype)
+    return follow(cast(as_tensor(x), dtype=np.dtype(dtype)), cast, x, dtype=np.dtype(dtype))

@@ -8,10 +8,10 @@ from typing import Any
 import numpy as np
 from numpy.lib.array_utils import normalize_axis_tuple
 
-from ..engine import FUNCTIONS, Array, Op, as_tensor, implements
-from ..engine.dispatch import deliver
-from ..speed.blas import on_blas_threads
+from ..arrays import FUNCTIONS, Array, deliver, implements
+from ..core import Op, as_tensor
 from .arguments import implements_if_present, integers, tensors
+from .batching import Mapped, broadcasting
 from .einsum import contract, einsum
 
 
@@ -22,7 +22,7 @@ def rows(x: Array) -> Array:
 
 def product(a: Array, b: Array) -> Array:
     if type(a) is type(b) is np.ndarray and a.ndim == b.ndim == 2 and a.shape[1] == len(b):
-        return on_blas_threads(a, b)
+        return a.dot(b) if len(b) == 1 or a.size < 4096 else a @ b  # dot: less overhead, quick outer products
     shape_a, shape_b = getattr(a, "shape", ()), getattr(b, "shape", ())
     if not shape_a or not shape_b or shape_a[-1] != shape_b[-min(2, len(shape_b))]:
         raise ValueError(
@@ -30,7 +30,7 @@ def product(a: Array, b: Array) -> Array:
             "the rows of the second (use * for a scalar)"
         )
     if a.ndim > 2 and b.ndim == 2:  # one large product is quicker than a stack of small ones
-        return on_blas_threads(rows(a), b).reshape(*a.shape[:-1], b.shape[1])
+        return (rows(a) @ b).reshape(*a.shape[:-1], b.shape[1])
     return a @ b
 
 
@@ -50,8 +50,18 @@ def matmul_right(g: Array, out: Array, a: Array, b: Array) -> Array:
     return matmul(rows(a).T, rows(g)) if b.ndim == 2 else matmul(a.mT, g)
 
 
-matmul = Op("matmul", product, matmul_left, matmul_right, unread="out")
-FUNCTIONS[np.matmul] = FUNCTIONS[np.linalg.matmul] = matmul.apply
+def batch_matmul(op: Op, mapped: Mapped, a: Array, b: Array) -> Any:
+    vectors = a.ndim - mapped[0] == 1, b.ndim - mapped[1] == 1
+    if vectors[1] and not mapped[0] and a.ndim <= 2:  # one large product, not a stack of small ones
+        return op(b, a.T)
+    if vectors[0] and not mapped[1] and b.ndim <= 2:
+        return op(a, b)
+    out = broadcasting(op, mapped, a[..., None, :] if vectors[0] else a, b[..., None] if vectors[1] else b)
+    return out[..., 0 if vectors[0] else slice(None), 0 if vectors[1] else slice(None)]
+
+
+matmul = Op("matmul", product, matmul_left, matmul_right, reads_out=False, bilinear=True, batch=batch_matmul)
+FUNCTIONS[np.matmul] = FUNCTIONS[np.linalg.matmul] = matmul
 
 
 @implements(np.dot)
@@ -59,7 +69,7 @@ def dot(a: Array, b: Array, out: Any = None) -> Any:
     a, b = tensors(a, b)
     if not a.ndim or not b.ndim:
         return deliver(a * b, out)
-    return deliver(matmul.apply(a, b) if b.ndim < 3 else tensordot(a, b, (-1, -2)), out)
+    return deliver(matmul(a, b) if b.ndim < 3 else tensordot(a, b, (-1, -2)), out)
 
 
 @implements(np.vdot)

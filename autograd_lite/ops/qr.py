@@ -4,7 +4,9 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from ..engine import Array, Op, implements, value_of
+from ..arrays import Array, implements
+from ..core import Op, value_of
+from .batching import broadcasting
 from .factors import Shapes, guarded, pack, unpack
 from .triangles import mirrored
 
@@ -33,7 +35,7 @@ def qr_rule(g: Array, out: Array, a: Array, mode: str) -> Array:
     return np.concatenate([np.linalg.solve(r, turned.mT).mT, q @ of_rest], -1)
 
 
-factored = Op("qr", lambda a, mode: pack(np.linalg.qr(a, mode), a), qr_rule)
+factored = Op("qr", lambda a, mode: pack(np.linalg.qr(a, mode), a), qr_rule, batch=broadcasting)
 
 
 class QRResult(NamedTuple):

@@ -7,10 +7,11 @@ from typing import Any
 import numpy as np
 from numpy.lib.array_utils import normalize_axis_tuple
 
-from ..engine import FUNCTIONS, Array, Op, as_tensor, implements, value_of
-from ..engine.dispatch import deliver
-from ..speed.sums import sum_over
+from ..arrays import FUNCTIONS, Array, constant, deliver, implements
+from ..arrays.indexing import MOVES
+from ..core import Op, Tensor, as_tensor
 from .arguments import floating
+from .batching import Mapped, over_axes, with_rank
 
 Axes = tuple[int, ...] | None
 
@@ -55,45 +56,67 @@ def kept_shape(x: Array, axis: Axes) -> tuple[int, ...]:
     return tuple(1 if axis is None or i in axis else length for i, length in enumerate(x.shape))
 
 
-def filled_like(x: Array, like: Array) -> Array:
-    out = np.empty_like(like, x.dtype)  # in the layout of `like`, which is what it will meet next
+def sum_over(x: Array, axis: Axes, keepdims: bool = False) -> Array:
+    """NumPy adds pairwise only along the axis that is innermost in memory. Other long sums would drift."""
+    if x.dtype.char in "efF" and x.size > 16 and type(x) is np.ndarray:
+        pairwise = x.flags.c_contiguous and (axis is None or axis == (x.ndim - 1,))
+        if not pairwise and count(x, axis) > (1 if x.dtype == np.float16 else 256):
+            return np.add.reduce(x, axis, np.promote_types(x.dtype, np.float64), keepdims=keepdims).astype(
+                x.dtype
+            )
+    return (
+        np.add.reduce(x, axis, keepdims=keepdims)
+        if not isinstance(x, Tensor)
+        else x.sum(axis, keepdims=keepdims)
+    )
+
+
+def filled(x: Array, shape: tuple[int, ...]) -> Array:
+    out = np.empty(shape, x.dtype)
     out[...] = x
     return out
 
 
-spread = Op("spread", filled_like, lambda g, out, x, like: g, selects=True)
+def batch_to_shape(op: Op, mapped: Mapped, x: Array, shape: tuple[int, ...]) -> Any:
+    return op(with_rank(x, len(shape)), shape=(len(x), *shape))
+
+
+spread = Op("spread", filled, lambda g, out, x, shape: g, batch=batch_to_shape, **MOVES)
 
 
 def sum_rule(g: Array, out: Array, x: Array, axis: Axes, keepdims: bool) -> Array:
-    return spread(with_axes(g, x, axis), like=value_of(x))
+    return spread(with_axes(g, x, axis), shape=x.shape)
 
 
 def mean_forward(x: Array, axis: Axes, keepdims: bool) -> Array:
-    if x.dtype.char not in "fd" or not x.size:
+    if x.dtype == np.float16:
+        return np.mean(x, axis, np.float64, keepdims=keepdims).astype(x.dtype)
+    if x.dtype.kind != "f" or not x.size:
         return np.mean(x, axis, keepdims=keepdims)
     return sum_over(x, axis, keepdims) / count(x, axis)  # the same, in half the time
 
 
 def mean_rule(g: Array, out: Array, x: Array, axis: Axes, keepdims: bool) -> Array:
-    return sum_rule(g / max(count(x, axis), 1), out, x, axis, keepdims)
+    wide = g.astype(np.float32) if g.dtype == np.float16 else g  # a count may be past float16's range
+    return sum_rule((wide / max(count(x, axis), 1)).astype(g.dtype, copy=False), out, x, axis, keepdims)
 
 
 def extreme_rule(g: Array, out: Array, x: Array, axis: Axes, keepdims: bool) -> Array:
     """Entries that tie for the extreme share its gradient."""
-    x, out = value_of(x), with_axes(value_of(out), x, axis)
+    x, out = constant(x), with_axes(constant(out), x, axis)
     chosen = x == out
     if np.isnan(out).any():
         chosen = chosen | (np.isnan(x) & np.isnan(out))
     g = with_axes(g, x, axis)
     if np.count_nonzero(chosen) > out.size:
-        g = g / sum_over(chosen.astype(np.result_type(x, np.float32)), axis, True).astype(x.dtype)
+        g = (g / chosen.sum(axis, keepdims=True).astype(np.result_type(x, np.float32))).astype(g.dtype)
     return g * chosen
 
 
 def products_of_others(x: Array) -> Array:
     """For each entry, the product of the rest of its row. Nothing is divided, so zeros are no trouble."""
     if x.shape[-1] < 2:
-        return np.ones_like(value_of(x))
+        return np.ones_like(x)
     one = np.ones((*x.shape[:-1], 1), x.dtype)
     before = np.cumprod(np.concatenate([one, x[..., :-1]], -1), -1)
     after = np.cumprod(np.concatenate([one, x[..., :0:-1]], -1), -1)
@@ -109,18 +132,18 @@ def prod_rule(g: Array, out: Array, x: Array, axis: Axes, keepdims: bool) -> Arr
     return with_axes(g, x, axis) * others.transpose(sorted(range(x.ndim), key=order.__getitem__))
 
 
-total = Op("sum", sum_over, sum_rule, selects=True)
-average = Op("mean", mean_forward, mean_rule, selects=True)
-multiplied = Op("prod", np.multiply.reduce, prod_rule)
-largest = Op("max", np.maximum.reduce, extreme_rule, selects=True)
-smallest = Op("min", np.minimum.reduce, extreme_rule, selects=True)
-largest_number = Op("nanmax", np.fmax.reduce, extreme_rule, selects=True)
-smallest_number = Op("nanmin", np.fmin.reduce, extreme_rule, selects=True)
+total = Op("sum", sum_over, sum_rule, batch=over_axes, **MOVES)
+average = Op("mean", mean_forward, mean_rule, batch=over_axes, **MOVES)
+multiplied = Op("prod", np.multiply.reduce, prod_rule, batch=over_axes)
+largest = Op("max", np.maximum.reduce, extreme_rule, selects=True, batch=over_axes)
+smallest = Op("min", np.minimum.reduce, extreme_rule, selects=True, batch=over_axes)
+largest_number = Op("nanmax", np.fmax.reduce, extreme_rule, selects=True, batch=over_axes)
+smallest_number = Op("nanmin", np.fmin.reduce, extreme_rule, selects=True, batch=over_axes)
 
 
 def masked(a: Array, where: Any, fill: Any) -> Array:
     """`a` with `fill` at the entries that the keyword `where` leaves out."""
-    return a if where is True else np.where(np.broadcast_to(value_of(where), a.shape), a, fill)
+    return a if where is True else np.where(np.broadcast_to(where, a.shape), a, fill)
 
 
 def accumulation(op: Op, ufunc: np.ufunc) -> Callable[..., Any]:
@@ -156,15 +179,15 @@ def extreme(op: Op, ufunc: np.ufunc) -> Callable[..., Any]:
         where: Any = True,
     ) -> Any:
         a = as_tensor(a)
-        settings = {"axis": axes_of(a, axis), "keepdims": bool(keepdims)}
+        params = {"axis": axes_of(a, axis), "keepdims": bool(keepdims)}
         if initial is None:
             if where is not True:
                 raise ValueError(f"{op.name} with where= needs initial= too, for rows with nothing selected")
-            return deliver(op(a, **settings), out)
+            return deliver(op(a, **params), out)
         initial = as_tensor(initial, a.dtype)
         if not a.size:
-            return deliver(as_tensor(total(a, **settings) + initial, a.dtype), out)
-        return deliver(ufunc(op(masked(a, where, initial), **settings), initial), out)
+            return deliver(as_tensor(total(a, **params) + initial, a.dtype), out)
+        return deliver(ufunc(op(masked(a, where, initial), **params), initial), out)
 
     return function
 
@@ -199,7 +222,7 @@ def count_where(a: Array, axis: Axes, where: Any) -> Array:
     """How many entries `where` lets into each result, in the shape that `keepdims=True` gives."""
     if where is True:
         return count(a, axis)
-    return np.broadcast_to(value_of(where), a.shape).sum(axis, keepdims=True).astype(a.dtype)
+    return np.broadcast_to(where, a.shape).sum(axis, keepdims=True).astype(a.dtype)
 
 
 @implements(np.mean)

@@ -6,8 +6,11 @@ from typing import Any
 import numpy as np
 from numpy.lib.array_utils import normalize_axis_index, normalize_axis_tuple
 
-from ..engine import FUNCTIONS, Array, Op, Tensor, as_tensor, implements
+from ..arrays import FUNCTIONS, Array, implements
+from ..arrays.indexing import MOVES
+from ..core import Op, Tensor, as_tensor
 from .arguments import at_axis, floating, implements_if_present, tensors
+from .batching import over_axes
 from .reductions import along_first_axis, axes_of, kept_shape
 
 
@@ -16,7 +19,7 @@ def part(x: Array, axis: int, start: int | None, stop: int | None) -> Array:
 
 
 def sums_from_the_end(g: Array, axis: int) -> Array:
-    return np.flip(np.cumsum(np.flip(g, axis), axis), axis)
+    return np.flip(running_sum(np.flip(g, axis), axis=axis), axis)
 
 
 def cumprod_rule(g: Array, out: Array, x: Array, axis: int) -> Array:
@@ -37,8 +40,16 @@ def cumprod_rule(g: Array, out: Array, x: Array, axis: int) -> Array:
     return np.concatenate([part(g, axis, None, 1), part(g, axis, 1, None) * part(out, axis, None, -1)], axis)
 
 
-running_sum = Op("cumsum", np.cumsum, lambda g, out, x, axis: sums_from_the_end(g, axis), selects=True)
-running_product = Op("cumprod", np.cumprod, cumprod_rule)
+def running_totals(x: Array, axis: int) -> Array:
+    if x.dtype.char in "efF" and x.shape[axis] > (1 if x.dtype == np.float16 else 256):  # or they would drift
+        return np.cumsum(x, axis, np.promote_types(x.dtype, np.float64)).astype(x.dtype)
+    return np.cumsum(x, axis)
+
+
+running_sum: Op = Op(
+    "cumsum", running_totals, lambda g, out, x, axis: sums_from_the_end(g, axis), batch=over_axes, **MOVES
+)
+running_product = Op("cumprod", np.cumprod, cumprod_rule, batch=over_axes)
 
 
 def scan(op: Op) -> Callable[..., Any]:

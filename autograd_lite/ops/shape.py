@@ -1,31 +1,43 @@
 """Ops that give the same entries another shape, as views where NumPy's are. Rules move the gradient back."""
 
+import math
 from collections.abc import Callable
 from typing import Any
 
 import numpy as np
 from numpy.lib.array_utils import normalize_axis_index, normalize_axis_tuple
 
-from ..engine import FUNCTIONS, Array, Op, as_tensor, implements, value_of
-from ..engine.writes import view
+from ..arrays import FUNCTIONS, Array, follow, implements
+from ..arrays.indexing import MOVES
+from ..arrays.views import layout_of, view
+from ..arrays.writes import hollow
+from ..core import Op, as_tensor
 from .arguments import integers
+from .batching import Mapped, broadcasting
+from .reductions import batch_to_shape
+
+
+def batch_reshape(op: Op, mapped: Mapped, x: Array, shape: tuple[int, ...]) -> Any:
+    known = -math.prod(shape)
+    return op(x, shape=(len(x), *[math.prod(x.shape[1:]) // known if n == -1 else n for n in shape]))
+
 
 reshaped = Op(
     "reshape",
     lambda x, shape: x.reshape(shape),
     lambda g, out, x, shape: g.reshape(x.shape),
-    selects=True,
-    unread="out args",
+    batch=batch_reshape,
+    **MOVES,
 )
 transposed = Op(
     "transpose",
     lambda x, axes: x.transpose(axes),
     lambda g, out, x, axes: g.transpose(sorted(range(len(axes)), key=axes.__getitem__)),
-    selects=True,
-    unread="out args",
+    batch=lambda op, mapped, x, axes: op(x, axes=(0, *[axis + 1 for axis in axes])),
+    **MOVES,
 )
-broadcast = Op("broadcast_to", np.broadcast_to, lambda g, out, x, shape: g, selects=True)
-copied = Op("copy", lambda x, order: x.copy(order), lambda g, out, x, order: g, selects=True)
+broadcast = Op("broadcast_to", np.broadcast_to, lambda g, out, x, shape: g, batch=batch_to_shape, **MOVES)
+copied = Op("copy", lambda x, order: x.copy(order), lambda g, out, x, order: g, batch=broadcasting, **MOVES)
 
 
 @implements(np.reshape)
@@ -33,19 +45,24 @@ def reshape(
     a: Array, shape: Any = None, order: str = "C", *, newshape: Any = None, copy: bool | None = None
 ) -> Any:
     shape = newshape if shape is None else shape  # its name in NumPy 2.0
-    if copy is not None:
-        value_of(a).reshape(shape, order=order, copy=copy)  # NumPy raises if copy=False cannot be met
-        a = a.copy() if copy else a
     if order == "F":
-        return reshape(a.T, integers(shape)[::-1]).T
+        return reshape(a.T, integers(shape)[::-1], copy=copy).T
     if order != "C":
         raise ValueError(f"order={order!r} depends on the memory layout: use 'C' or 'F' with tensors")
-    return view(reshaped, a, shape=integers(shape))
+    shape, layout = integers(shape), layout_of(a)
+    if not copy and (layout is None or np.may_share_memory(layout, layout.reshape(shape)) or not a.size):
+        return view(reshaped, a, shape=shape)
+    if copy is False:
+        raise ValueError(f"this view cannot take the shape {shape} without a copy: leave out copy=False")
+    return follow(reshaped(a, shape=shape), reshaped, a, shape=shape)
 
 
 @implements(np.ravel)
 def ravel(a: Array, order: str = "C") -> Any:
-    return reshape(a, -1, order)
+    layout = layout_of(a)
+    return reshape(
+        a, -1, order, copy=(layout is not None and not layout.flags["F" if order == "F" else "C"]) or None
+    )
 
 
 @implements(np.transpose)
@@ -65,12 +82,12 @@ def swapaxes(a: Array, axis1: int, axis2: int) -> Any:
 
 @implements(np.squeeze)
 def squeeze(a: Array, axis: Any = None) -> Any:
-    return reshape(a, np.squeeze(value_of(a), axis).shape)
+    return reshape(a, np.squeeze(hollow(a.shape, a.dtype), axis).shape)
 
 
 @implements(np.expand_dims)
 def expand_dims(a: Array, axis: Any) -> Any:
-    return reshape(a, np.expand_dims(value_of(a), axis).shape)
+    return reshape(a, np.expand_dims(hollow(a.shape, a.dtype), axis).shape)
 
 
 @implements(np.broadcast_to)
@@ -80,7 +97,7 @@ def broadcast_to(array: Array, shape: Any) -> Any:
 
 @implements(np.copy)
 def copy(a: Array, order: str = "K") -> Any:
-    return copied(a, order=order)
+    return follow(copied(a, order=order), copied, a, order=order)
 
 
 @implements(np.moveaxis)
@@ -101,7 +118,7 @@ def at_least(numpy_function: Any) -> Callable[..., Any]:
     def function(*arys: Array) -> Any:
         results = []
         for a in map(as_tensor, arys):
-            shape = numpy_function(value_of(a)).shape
+            shape = numpy_function(hollow(a.shape, a.dtype)).shape
             results.append(a if shape == a.shape else reshape(a, shape))
         return results[0] if len(results) == 1 else tuple(results)
 

@@ -2,15 +2,17 @@
 
 import math
 from collections.abc import Callable
+from functools import partial
 from typing import Any
 
 import numpy as np
 
-from ..engine import FUNCTIONS, Array, Op, as_tensor
-from ..engine.op import Rule
+from ..arrays import FUNCTIONS, Array
+from ..core import Op, as_tensor
+from ..core.graph import Rule
 from ..extras import require
 from .arguments import tensors
-from .elementwise import sigmoid, zero
+from .elementwise import sigmoid, with_logit, zero
 
 ROOT_2 = math.sqrt(2)
 ROOT_PI = math.sqrt(math.pi)
@@ -106,6 +108,7 @@ ndtri = special("ndtri", lambda g, out, x: g * (np.exp(out * out / 2) * ROOT_TAU
 # The logistic distribution
 
 expit = special("expit", lambda g, out, x: g * (out * sigmoid(-x)))
+FUNCTIONS["scipy.special.expit"] = partial(with_logit, op=FUNCTIONS["scipy.special.expit"])
 log_expit = special("log_expit", lambda g, out, x: g * sigmoid(-x))
 logit = special("logit", lambda g, out, x: g / (x * (1 - x)))
 

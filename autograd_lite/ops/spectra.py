@@ -8,7 +8,9 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from ..engine import Array, Op, Tensor, implements, value_of
+from ..arrays import Array, implements
+from ..core import Op, Tensor, value_of
+from .batching import broadcasting
 from .diagonals import on_diagonal
 from .factors import Shapes, guarded, pack, unpack
 from .ties import any_ties, displacement, splitting, tie_groups
@@ -66,7 +68,7 @@ def eigh_rule(g: Array, out: Array, a: Array) -> Array:
     return folded(v @ inner @ v.mT)
 
 
-eigenpairs = Op("eigh", lambda a: pack(np.linalg.eigh(a), a), eigh_rule)
+eigenpairs = Op("eigh", lambda a: pack(np.linalg.eigh(a), a), eigh_rule, batch=broadcasting)
 
 
 class EighResult(NamedTuple):
@@ -139,7 +141,7 @@ def svd_rule(g: Array, out: Array, a: Array, full: bool, hermitian: bool) -> Arr
     return left @ vh + u @ right
 
 
-singular_triples = Op("svd", svd_forward, svd_rule)
+singular_triples = Op("svd", svd_forward, svd_rule, batch=broadcasting)
 
 
 class SVDResult(NamedTuple):

@@ -5,14 +5,14 @@ from typing import Any
 
 import numpy as np
 
-from ..engine import FUNCTIONS, Array, as_tensor, implements, value_of
-from ..engine.dispatch import deliver
+from ..arrays import FUNCTIONS, Array, constant, deliver, implements
+from ..core import as_tensor, value_of
 from .arguments import floating
 from .lengths import euclidean
 from .reductions import Axes, axes_of, count_where, kept_shape, masked
 
 
-def variance(deviations: Array, axis: Axes, keepdims: bool, divisor: Array) -> Any:
+def variance(deviations: Array, divisor: Array, axis: Axes, keepdims: bool) -> Any:
     squares = np.square(deviations).sum(axis, keepdims=keepdims)
     return squares / (np.reshape(divisor, squares.shape) if np.ndim(divisor) else divisor)
 
@@ -39,7 +39,7 @@ def dispersion(measure: Callable[..., Any]) -> Callable[..., Any]:
         centre = a.mean(axes, keepdims=True, where=where) if mean is None else mean
         freedom = count_where(a, axes, where) - float(correction or ddof)
         divisor = max(freedom, 0.0) if where is True else np.maximum(freedom, 0)
-        result = measure(masked(a - centre, where, 0), axis=axes, keepdims=bool(keepdims), divisor=divisor)
+        result = measure(masked(a - centre, where, 0), divisor, axis=axes, keepdims=bool(keepdims))
         return deliver(as_tensor(result, dtype), out)
 
     return function
@@ -52,7 +52,7 @@ FUNCTIONS[np.std] = dispersion(euclidean)
 def skipping_nan(function: Any) -> Callable[..., Any]:
     def call(a: Array, *args: Any, where: Any = True, **options: Any) -> Any:
         a = as_tensor(a)
-        return function(a, *args, where=~np.isnan(a) & value_of(where), **options)
+        return function(a, *args, where=~np.isnan(a) & where, **options)
 
     return call
 
@@ -149,5 +149,5 @@ def corrcoef(x: Array, y: Array = None, rowvar: bool = True, *, dtype: Any = Non
     centred = data - data.mean(1, keepdims=True)
     directions = centred / np.linalg.norm(centred, axis=1, keepdims=True)  # before anything is squared
     cosines = np.squeeze(directions @ directions.T)
-    values = value_of(cosines)
+    values = constant(cosines)
     return cosines - (values - np.clip(values, -1, 1))  # only rounding passes ±1: keep the derivatives

@@ -10,7 +10,9 @@ from typing import Any
 
 import numpy as np
 
-from ..engine import Array, Op, Tensor, backpropagate, value_of
+from ..arrays import Array, node_of
+from ..core import Op
+from ..passes import backpropagate
 
 probing = ContextVar("probing", default=False)
 
@@ -41,19 +43,20 @@ def splitting(g: Array, out: Array, place: Any, groups: Array, alone: Array = Fa
 
     Values marked `alone` are tied with their own negatives. None if `g` does not depend on `out`.
     """
-    if not isinstance(g, Tensor) or g._node is None or probing.get():
+    root, target = node_of(g), node_of(out)
+    if root is None or target is None or probing.get():
         return None
     ranks = np.arange(groups.size, dtype=float).reshape(groups.shape)
     probe = np.where(alone, 1, ranks - group_means(ranks, groups)).astype(g.dtype)
     token = probing.set(True)  # the ties that this pass meets add only zeros to it
     try:
-        found = backpropagate(g._node, probe, [out._node], record=True).found
+        found = backpropagate(root, probe, [target], record=True).found
     finally:
         probing.reset(token)
-    if out._node not in found:
+    if target not in found:
         return None
     weights = np.nan_to_num(probe / group_means(probe * probe, groups))
-    rate = shared(found[out._node][place] * weights, groups=groups)
+    rate = shared(found[target][place] * weights, groups=groups)
     return np.where(np.isfinite(rate), rate, 0)
 
 
@@ -67,7 +70,7 @@ final = Op("final", lambda x, source, reason: x, lambda g, out, x, source, reaso
 # Zeros that move as `x` does, but can be differentiated only once.
 displacement = Op(
     "displacement",
-    lambda x, reason: np.zeros_like(value_of(x)),
+    lambda x, reason: np.zeros_like(x),
     lambda g, out, x, reason: final(g, x, reason=reason),
     elementwise=True,
 )

@@ -4,7 +4,9 @@ from typing import Any
 
 import numpy as np
 
-from ..engine import Array, Op, implements
+from ..arrays import Array, implements
+from ..core import Op
+from .batching import broadcasting
 
 
 def mirrored(a: Array) -> Array:
@@ -22,7 +24,7 @@ def cholesky_rule(g: Array, out: Array, a: Array) -> Array:
     return folded(inverse.mT @ mirrored(out.mT @ np.tril(g)) @ inverse) / 2
 
 
-lower_factor = Op("cholesky", np.linalg.cholesky, cholesky_rule)
+lower_factor = Op("cholesky", np.linalg.cholesky, cholesky_rule, batch=broadcasting)
 
 
 @implements(np.linalg.cholesky)

@@ -7,8 +7,9 @@ from typing import Any, ClassVar
 import numpy as np
 
 from .. import kernels
-from ..engine import Array, Tensor
-from .optimizer import Group, Optimizer, State, assign
+from ..arrays import Array, writable
+from ..core import Tensor
+from .optimizer import Group, Optimizer, State
 from .states import fitted
 
 Numbers = tuple[Any, ...]
@@ -25,11 +26,6 @@ NUMERIC = {
 }
 PASSES = 4  # NumPy calls in the simplest rule, as `kernels.serves` counts work
 IN_CACHE = 1 << 15  # entries whose temporaries stay in cache
-
-
-def writable(p: Tensor) -> Array:
-    assign(p, w := p.numpy())
-    return w
 
 
 class Elementwise(Optimizer):

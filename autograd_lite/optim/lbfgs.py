@@ -5,9 +5,10 @@ from typing import Any
 
 import numpy as np
 
-from ..engine import Array, Tensor, recording, value_of
+from ..arrays import Array, assign, enable_grad
+from ..core import Tensor, value_of
 from .line_search import Trial, strong_wolfe
-from .optimizer import Group, Optimizer, State, assign
+from .optimizer import Group, Optimizer, State
 from .rules import settings
 
 
@@ -54,7 +55,7 @@ class LBFGS(Optimizer):
         losses: list[Any] = []  # only the first is kept
 
         def evaluate() -> tuple[float, Array]:
-            if (loss := recording(True)(closure)()) is None:
+            if (loss := enable_grad(closure)()) is None:
                 raise TypeError("the closure must return the loss")
             losses.append(loss if not losses else None)
             state["func_evals"] = state.get("func_evals", 0) + 1

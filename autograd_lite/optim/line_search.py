@@ -7,7 +7,7 @@ import math
 from collections.abc import Callable
 from typing import NamedTuple
 
-from ..engine import Array
+from ..arrays import Array
 
 DECREASE, CURVATURE = 1e-4, 0.9
 

@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from ..engine import Tensor
+from ..core import Tensor
 from ..nn.module import LIVE, Module, distinct, tensors
 from .optimizer import Optimizer
 from .states import matched_by_name

@@ -10,15 +10,12 @@ from typing import Any
 
 import numpy as np
 
-from ..engine import Array, Tensor, recording, value_of, writes
+from ..arrays import Array, assign, enable_grad
+from ..core import Tensor, value_of
 from .states import copied, fitted, matched_by_name
 
 Group = dict[str, Any]
 State = dict[str, Any]
-
-
-def assign(p: Tensor, array: Array) -> None:
-    writes.rebind(p, array, p._node)
 
 
 class Optimizer:
@@ -74,7 +71,7 @@ class Optimizer:
 
     def step(self, closure: Callable[[], Any] | None = None) -> Any:
         """Update each parameter that has a gradient. `closure`, if given, is called first."""
-        loss = None if closure is None else recording(True)(closure)()
+        loss = None if closure is None else enable_grad(closure)()
         # In a context of its own, so that not even Ctrl-C can leave NumPy's warnings off.
         contextvars.copy_context().run(self._step)
         return loss

@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from ..engine import Array
+from ..arrays import Array
 from .elementwise import Elementwise, Numbers
 from .optimizer import Group
 

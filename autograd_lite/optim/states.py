@@ -7,7 +7,8 @@ from typing import Any
 
 import numpy as np
 
-from ..engine import Array, Tensor, value_of
+from ..arrays import Array
+from ..core import Tensor, value_of
 
 
 def copied(item: Any, writeable: bool = True) -> Any:

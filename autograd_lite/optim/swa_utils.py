@@ -6,7 +6,8 @@ from typing import Any
 
 import numpy as np
 
-from ..engine import Tensor, no_grad, value_of
+from ..arrays import no_grad
+from ..core import Tensor, value_of
 from ..nn import Module
 
 Average = Callable[[Any, Any, Any], Any]

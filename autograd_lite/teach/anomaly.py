@@ -10,10 +10,12 @@ from contextlib import contextmanager
 
 import numpy as np
 
+from ..arrays import Array
 from ..callsite import user_line
-from ..engine import Array, Node, Step, Watcher, state, value_of, watching
-from ..engine.forgetting import is_stand_in, remember
-from ..engine.graph import ancestors
+from ..core import Node, recording, value_of
+from ..core.backward import ancestors, first
+from ..passes import Step, Watcher, watching
+from ..passes.watch import depth, remember
 from .names import Names, key_of
 from .origins import Origin, backward_origin, forward_origin, not_finite
 from .words import call, few, is_numeric, number, printable, with_shape
@@ -39,21 +41,21 @@ def detect_anomaly() -> Iterator[None]:
 
 class Detector(Watcher):
     def __init__(self) -> None:
+        super().__init__()
         self.lines: dict[int, str] = {}  # by the node's order
         # For values that are not all finite, by id. These cover ops that join no graph, as under no_grad.
         self.makers: dict[int, Node] = {}
         self.unused: dict[int, Array] = {}  # those that no op has used since the last backward pass
-        self.inner: Origin | None = None  # what a checkpoint's own pass found
         self.tracing = False  # which may run ops and passes again
 
     def ran(self, node: Node) -> None:
-        if self.tracing or state.passes:
+        if self.tracing or depth.get():
             return
         for arg in node.args if self.unused else ():
             self.unused.pop(id(arg), None)
-        out = node.out
+        out = first(node.out)
         finite = not not_finite(out).any()
-        if not finite or (state.recording and any(node.parents)):
+        if not finite or (recording.get() and any(node.parents)):
             self.lines[node.order] = sys.intern(user_line())
         if finite:
             return
@@ -61,7 +63,7 @@ class Detector(Watcher):
         if id(out) not in self.makers and not any(arg is out for arg in node.args):
             self.makers[id(out)] = maker = copy.copy(node)  # backward() will clear the node itself
             if isinstance(out, np.ndarray):  # kept only while it is in use: a loop may make a mask each turn
-                maker.out = None
+                maker.out = None if maker.out is out else (None, *maker.out[1:])
                 weakref.finalize(out, self.makers.pop, id(out), None)
 
     def maker(self, parent: Node | None, value: Array) -> Node | None:
@@ -69,27 +71,27 @@ class Detector(Watcher):
             return self.makers[id(value)]
         computed = parent is not None and parent.op is not None and not parent.released
         # Unless a write through .data put it there.
-        return parent if computed and parent and np.array_equal(parent.out, value, equal_nan=True) else None
+        return (
+            parent
+            if computed and parent and np.array_equal(first(parent.out), value, equal_nan=True)
+            else None
+        )
 
     def swept(self, steps: list[Step], found: dict[Node, Array]) -> None:
-        if self.tracing:
+        if self.tracing or depth.get():  # the outer pass may yet discard what an inner one found
             return
         ends = {
             node: entries for node, grad in found.items() if (entries := not_finite(value_of(grad))).any()
         }
         with self.looking():
-            if state.passes:  # the outer pass may yet discard what this one found
-                self.inner = self.inner or (backward_origin(steps, ends) if ends else None)
-                return
-            inner, self.inner = self.inner, None
             self.unused.clear()
             if steps:
                 root = steps[0].node
-                if ends or is_stand_in(root.out) or not_finite(root.out).any():
-                    remember(ancestors(root))  # ops that ran before the block forgot their large values
-                self.check(root, root.out, steps[0].grad != 0)
+                if ends or first(root.out) is None or not_finite(first(root.out)).any():
+                    remember(ancestors(root))  # ops that ran before the block dropped some values
+                self.check(root, first(root.out), steps[0].grad != 0)
             if ends:
-                raise FloatingPointError(self.bad_gradient(steps, ends, found, inner))
+                raise FloatingPointError(self.bad_gradient(steps, ends, found))
 
     def check_results(self) -> None:
         with self.looking():
@@ -104,9 +106,7 @@ class Detector(Watcher):
             if value.size == 1 or not origin.may_be_a_mask:  # an array may be masked, but a loss may not
                 raise FloatingPointError(self.report(origin, "the result"))
 
-    def bad_gradient(
-        self, steps: list[Step], ends: dict[Node, Array], found: dict[Node, Array], inner: Origin | None
-    ) -> str:
+    def bad_gradient(self, steps: list[Step], ends: dict[Node, Array], found: dict[Node, Array]) -> str:
         origin = backward_origin(steps, ends)
         if origin is None:
             end = next(iter(ends))
@@ -116,19 +116,14 @@ class Detector(Watcher):
                 "made it so: look at the gradient passed to backward(), at any hooks, and for a sum that "
                 f"overflows\n  at {user_line()}"
             )
-        node = origin.node
-        assert node.op is not None
-        if inner is not None and node.op.name == "checkpoint":
-            self.lines[inner.node.order] = self.line(node)
-            origin, node = inner, inner.node
         return self.report(self.earlier(origin) or origin, "a gradient")
 
     def earlier(self, origin: Origin) -> Origin | None:
         """The forward op behind a rule's failure: tanh(w * exp(1000)) is finite, but its gradient is NaN."""
         node = origin.node
         assert node.op is not None
-        entries = not_finite(node.out) & (origin.entries if node.op.elementwise else np.True_)
-        suspects = [(node, node.out, entries)]
+        entries = not_finite(first(node.out)) & (origin.entries if node.op.elementwise else np.True_)
+        suspects = [(node, first(node.out), entries)]
         if not entries.any():
             suspects = [
                 (source, arg, not_finite(arg))
@@ -160,10 +155,10 @@ class Detector(Watcher):
         ]
         shown = [(label, arg) for label, arg in zip(labels, node.args) if arg is not None]
         if origin.step is not None:
-            shown += [("result", node.out), ("gradient in", origin.step.grad)]
+            shown += [("result", first(node.out)), ("gradient in", origin.step.grad)]
         lines += few(shown, lambda pair: f"{pair[0]}: {with_shape(pair[1])}", MOST_OPERANDS)
-        if node.settings:
-            lines.append(f"called as {call(node.op.name, ['...'], node.settings)}")
+        if node.params:
+            lines.append(f"called as {call(node.op.name, ['...'], node.params)}")
         if value.size > 1:
             lines.append(f"first at index {index}, in {np.count_nonzero(entries)} of {value.size} entries")
             if node.op.elementwise and origin.how != "given" and value.shape == np.shape(entries):

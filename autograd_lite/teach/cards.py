@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from ..engine import Array
+from ..arrays import Array
 from .words import brief, is_numeric, is_small, number, summary
 
 MOST_ENTRIES = 2**21  # in one page

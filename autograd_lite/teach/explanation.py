@@ -11,7 +11,8 @@ from typing import Any
 
 import numpy as np
 
-from ..engine import Tensor, value_of
+from ..core import Tensor, value_of
+from ..passes import start_of
 from .page import as_page
 from .picture import Picture, TooLarge
 from .story import Step, Story
@@ -28,7 +29,7 @@ def explain(y: Tensor, grad: Any = None) -> "Explanation":
             f"explain() takes one tensor, not {type(y).__name__}: pass the result of a computation on "
             "tensors with requires_grad=True, or one item of the list that gradients() returns"
         )
-    root, seed = y._start(np.ones(y.shape) if grad is None else grad)
+    root, seed = start_of(y, np.ones(y.shape) if grad is None else grad)
     caller = sys._getframe(1)
     return Explanation(Story(root, value_of(y), seed, {**caller.f_globals, **caller.f_locals}))
 

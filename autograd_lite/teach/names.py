@@ -4,8 +4,9 @@ from collections import Counter
 from collections.abc import Collection, Mapping
 from typing import Any
 
-from ..engine import Array, Node, Tensor
-from ..engine.tensor import CONSTANT_NAMES
+from ..arrays import Array, node_of
+from ..arrays.tensor import CONSTANT_NAMES
+from ..core import Node, Tensor, value_of
 from ..nn.module import LIVE, Module, Parameter
 from .words import printable
 
@@ -39,13 +40,13 @@ class Names:
                 self.learn(prefix + name, tensor)
 
     def learn(self, name: str, tensor: Tensor) -> None:
-        key = key_of(tensor._node, tensor._value)
+        key = key_of(node_of(tensor), value_of(tensor))
         self.known[key] = name
         if isinstance(tensor, Parameter):
             self.parameters.add(key)
 
     def given(self, node: Node | None, value: Array) -> str | None:
-        own = CONSTANT_NAMES.get(id(value)) if node is None else node.tap and node.tap.name
+        own = CONSTANT_NAMES.get(id(value)) if node is None else node.name
         name = own or self.known.get(key_of(node, value))
         return printable(name) if name else None
 
@@ -72,7 +73,7 @@ def outermost_models(keys: Collection[Key], held: Collection[int]) -> list[Modul
     models, covered = [], set[Key]()
     # A layer that refers back to its owner holds as much as the owner, which is the one in a variable.
     for module in sorted(LIVE, key=lambda m: (len(list(m.modules())), id(m) in held), reverse=True):
-        own = {key for _, t in members(module) if (key := key_of(t._node, t._value)) in keys}
+        own = {key for _, t in members(module) if (key := key_of(node_of(t), value_of(t))) in keys}
         if not own <= covered:
             models.append(module)
             covered |= own

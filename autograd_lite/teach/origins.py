@@ -13,10 +13,12 @@ from typing import Literal, NamedTuple
 
 import numpy as np
 
-from ..engine import Array, Node, Step
-from ..engine.discard import used_operands
-from ..engine.graph import new_node
-from ..engine.totals import dense, unbroadcast
+from ..arrays import Array
+from ..arrays.indexing import dense
+from ..core import Node
+from ..passes import Step
+from ..passes.discard import used_operands
+from ..passes.watch import fitted
 
 # The node that made a value, given the value and the parent that an op recorded for it.
 Maker = Callable[[Node | None, Array], Node | None]
@@ -34,8 +36,8 @@ class Origin(NamedTuple):
 
     @property
     def may_be_a_mask(self) -> bool:
-        """Whether these are infinities that the user supplied: in an operand, or a setting as of `pad`."""
-        supplied = self.how == "given" or any(not_finite(item).any() for item in self.node.settings.values())
+        """Whether these are infinities that the user supplied: in an operand, or a param as of `pad`."""
+        supplied = self.how == "given" or any(not_finite(item).any() for item in self.node.params.values())
         return supplied and not np.isnan(np.asarray(self.value)[self.entries]).any()
 
 
@@ -81,15 +83,15 @@ def operands_behind(node: Node, value: Array, entries: Array) -> list[tuple[int,
     masks: Sequence[Array] = [None] * len(bad)
     args = [np.asarray(arg) if type(arg) is float else arg for arg in node.args]
     if any(wanted):
-        whole = new_node(node.op, args, node.settings, node.parents, value, node.saved)
-        masks = used_operands(whole, np.array(entries, value.dtype), wanted)
+        out = node.out if type(node.out) is tuple else value
+        masks = used_operands(node.op, out, args, node.params, np.array(entries, value.dtype), wanted)
     used = [
-        behind & (unbroadcast(dense(mask, arg), arg) != 0) if want and mask is not None else behind
+        behind & (fitted(dense(mask), arg) != 0) if want and mask is not None else behind
         for arg, behind, want, mask in zip(args, bad, wanted, masks)
     ]
     if node.op.selects and node.op.elementwise and not any(map(np.any, used)):
         # A slope of 0 need not stop a value: dropout multiplies a NaN by 0, and floor keeps an infinity.
-        used = [mask & (unbroadcast(entries * 1.0, np.asarray(mask, float)) != 0) for mask in bad]
+        used = [mask & (fitted(entries * 1.0, np.asarray(mask, float)) != 0) for mask in bad]
     return [(position, behind) for position, behind in enumerate(used) if behind.any()]
 
 

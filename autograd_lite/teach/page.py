@@ -10,7 +10,7 @@ from typing import Any
 
 import numpy as np
 
-from ..engine import Array
+from ..arrays import Array
 from .cards import Cards, group
 from .picture import Picture, arrow_id, box_id, check_size
 from .rules import Rules, Working

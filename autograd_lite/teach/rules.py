@@ -8,6 +8,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from ..core import JointOp
 from .source import PathTaken, names_in, only_expression, own_part, source_of, substituted, unparse
 from .story import Step
 from .words import brief, few, is_numeric, is_small, printable
@@ -45,11 +46,13 @@ class Rules:
         self.step, self.op = step, step._result.op
 
     def working(self, position: int) -> Working:
-        body, text, variables = self.joint if self.op.fused else self.call(self.op.rules[position])
+        body, text, variables = (
+            self.joint if isinstance(self.op, JointOp) else self.call(self.op.rules[position])
+        )
         if not body:
             return Working(text, variables, None)
         if self.op.built_in:
-            body = own_part(body, position) if self.op.fused else body
+            body = own_part(body, position) if isinstance(self.op, JointOp) else body
             text = unparse(body)
         used = set(names_in(*body))
         variables = [variable for variable in variables if variable.name in used]
@@ -62,15 +65,15 @@ class Rules:
 
     def call(self, rule: Callable[..., Any]) -> Call:
         step, result = self.step, self.step._result
-        g, settings = step._seen.grad[()], result.settings
-        args = [g, result.value, *step._seen.operands]
+        g, params = step._seen.grad[()], result.params
+        args = [g, result.value, *step._operands]
         names = [None, result.name, *(None if part.literal else part.name for part in result.operands)]
-        if self.op.fused:
-            args[1:2] = [step._saved, [grad is not None for grad in step._seen.pulled]]
+        if isinstance(self.op, JointOp):
+            args[1:2] = [step._out, [grad is not None for grad in step._seen.pulled]]
             names[1:2] = [None, None]
         if isinstance(rule, partial):
             args, names = [*rule.args, *args], [None] * len(rule.args) + names
-            settings = rule.keywords | settings
+            params = rule.keywords | params
             rule = rule.func
         rule = inspect.unwrap(rule)
         source = source_of(rule)
@@ -78,7 +81,7 @@ class Rules:
             name = printable(getattr(rule, "__name__", type(rule).__name__))
             return Call([], f"{name} (source not available)", [Variable("g", g, None, True)])
 
-        arguments, meanings = bind(rule, args, settings), bind(rule, names, dict.fromkeys(settings))
+        arguments, meanings = bind(rule, args, params), bind(rule, names, dict.fromkeys(params))
         variables = []
         for name, value in arguments.items():
             if is_numeric(value) and value is not False:
@@ -89,9 +92,9 @@ class Rules:
         return Call(body, source.written, variables)
 
 
-def bind(rule: Callable[..., Any], args: list[Any], settings: dict[str, Any]) -> dict[str, Any]:
+def bind(rule: Callable[..., Any], args: list[Any], params: dict[str, Any]) -> dict[str, Any]:
     try:
-        bound = inspect.signature(rule).bind(*args, **settings)
+        bound = inspect.signature(rule).bind(*args, **params)
     except TypeError:  # a decorator changed the arguments on their way in
         return {}
     bound.apply_defaults()

@@ -8,11 +8,14 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from .. import engine
-from ..engine import Array, Node, Op, backpropagate
-from ..engine.forgetting import is_stand_in, remember
-from ..engine.graph import ancestors
-from ..engine.totals import dense, unbroadcast
+from .. import passes
+from ..arrays import Array
+from ..arrays.indexing import dense
+from ..arrays.writes import is_hollow
+from ..core import Node, Op
+from ..core.backward import ancestors
+from ..passes import backpropagate
+from ..passes.watch import fitted, remember, snapshot, values_of
 from .names import Key, Names, key_of
 from .words import brief, call, few, is_numeric, printable, with_shape
 
@@ -29,7 +32,7 @@ class Value:
     value: Array
     op: Op | None = None
     operands: list[Value] = field(default_factory=list)
-    settings: dict[str, Any] = field(default_factory=dict)
+    params: dict[str, Any] = field(default_factory=dict)
     grad: Array = None
     received: list[Contribution] = field(default_factory=list)
     hooked: bool = False
@@ -44,17 +47,20 @@ class Value:
         """`multiply(a, b)`, or the kind of a value that no op made."""
         if self.op is None:
             return self.kind
-        return call(self.op.name, few(self.operands, lambda operand: operand.name, 6), self.settings)
+        return call(self.op.name, few(self.operands, lambda operand: operand.name, 6), self.params)
 
 
 class Step:
     """One op's turn in the backward pass."""
 
-    __slots__ = ("_result", "_saved", "_seen", "_sent")
+    __slots__ = ("_result", "_operands", "_out", "_seen", "_sent")
 
-    def __init__(self, seen: engine.Step, result: Value) -> None:
+    def __init__(self, seen: passes.Step, result: Value) -> None:
         self._seen, self._result = seen, result
-        self._saved = seen.node.saved  # a later backward() clears the node
+        self._out, self._operands = (
+            seen.node.out,
+            values_of(seen.node)[1],
+        )  # a later backward() clears the node
         self._sent: list[Contribution] = []
         for position, (parent, target) in enumerate(zip(seen.node.parents, result.operands)):
             if parent is not None:
@@ -80,7 +86,7 @@ class Step:
     @property
     def value(self) -> Any:
         """The op's result, or None for a large tensor that was filled piece by piece."""
-        return None if is_stand_in(self._result.value) else np.array(self._result.value)[()]
+        return None if is_hollow(self._result.value) else np.array(self._result.value)[()]
 
     @property
     def grad(self) -> Any:
@@ -91,7 +97,7 @@ class Step:
     def contributions(self) -> list[Any]:
         """What each operand received, in its own shape; None for one that needs no gradient."""
         amounts = {sent.position: np.array(sent.amount)[()] for sent in self._sent}
-        return [amounts.get(position) for position in range(len(self._seen.operands))]
+        return [amounts.get(position) for position in range(len(self._operands))]
 
     def __repr__(self) -> str:
         return f"<Step {self.name} = {self._result.origin}, gradient {with_shape(self._seen.grad)}>"
@@ -112,12 +118,12 @@ class Contribution(NamedTuple):
     @property
     def returned(self) -> Array:
         """What the rule gave, before any broadcast was summed."""
-        return dense(self.step._seen.pulled[self.position], self.step._seen.operands[self.position])
+        return dense(snapshot(self.step._seen.pulled[self.position]))
 
     @property
     def amount(self) -> Array:
         with np.errstate(all="ignore"):  # as in the pass
-            return unbroadcast(self.returned, self.step._seen.operands[self.position])
+            return fitted(self.returned, self.step._operands[self.position])
 
     @property
     def is_last(self) -> bool:
@@ -143,9 +149,10 @@ class Story:
         self._boxes: dict[Key, Value] = {}
         for node in nodes:
             if node.op is not None:
-                operands = list(map(self._box, node.parents, node.args))
-                box = self._box(node, node.out)
-                box.op, box.operands, box.settings = node.op, operands, node.settings
+                out, args = values_of(node)
+                operands = list(map(self._box, node.parents, args))
+                box = self._box(node, out)
+                box.op, box.operands, box.params = node.op, operands, node.params
         self.result = self._box(root, value)
         self.result.name = self.result.name or names.unique("result")
         for box in self.values:  # last, so that an invented name never takes a user's
@@ -172,7 +179,7 @@ class Story:
             box.kind = "parameter"
         elif node is not None:
             box.kind = "input" if node.op is None else "op"
-        box.hooked = node is not None and node.tap is not None and bool(node.tap.hooks)
+        box.hooked = node is not None and bool(node.hooks)
         self.values.append(box)
         self._boxes[key] = box
         return box

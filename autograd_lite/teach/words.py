@@ -7,8 +7,9 @@ from typing import Any, TypeVar
 
 import numpy as np
 
-from ..engine import Array, value_of
-from ..engine.forgetting import is_stand_in
+from ..arrays import Array
+from ..arrays.writes import is_hollow
+from ..core import value_of
 
 Item = TypeVar("Item")
 
@@ -50,7 +51,7 @@ def brief(item: Any) -> str:
     """One line: every entry of a small array, or the range of a large one."""
     if not is_numeric(item):
         return setting(item)
-    if is_stand_in(item):
+    if is_hollow(item):
         return NOT_KEPT
     if np.size(item) == 0:
         return "[]"

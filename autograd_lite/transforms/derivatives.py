@@ -5,10 +5,16 @@ from typing import Any
 
 import numpy as np
 
-from ..engine import Array, Op, Tensor, as_tensor, recording, state, value_of, wrap
-from ..engine.tensor import ones_for
-from .trace import Sweeps, Trace, holds_tensors, matching
-from .trees import rebuild, tree_map
+from ..arrays import Array, fresh, node_of, within
+from ..arrays.tensor import last_used_node
+from ..core import Op, Tensor, as_tensor, recording
+from ..core.backward import ancestors
+from ..passes import Sweeps, start_of
+from ..passes.discard import identity
+from ..passes.driver import ones_for
+from ..passes.routes import between
+from .trace import Trace, holds_tensors, matching, nested
+from .trees import branches, rebuild, tree_map
 
 Function = Callable[..., Any]
 Argnums = int | Sequence[int]
@@ -16,12 +22,12 @@ Argnums = int | Sequence[int]
 
 def trace_and_grad(f: Function, args: Any, kwargs: Any, argnums: Argnums, has_aux: bool) -> tuple[Trace, Any]:
     trace = Trace(f, args, kwargs, argnums, has_aux)
-    if isinstance(trace.output_tree, (list, tuple, dict)):
+    if branches(trace.output_tree) is not None:
         raise TypeError(
             f"grad needs a scalar result, not a {type(trace.output_tree).__name__}: pass has_aux=True "
             "for (value, aux), or use jacobian"
         )
-    y = trace.outputs[0]._value
+    y = trace.outputs[0]
     if y.size != 1:
         raise ValueError(f"grad needs a scalar result, not shape {y.shape}: sum it, or use jacobian")
     grads = trace.pull([ones_for(y)], trace.record)
@@ -57,8 +63,8 @@ def vjp(f: Function, *args: Any) -> tuple[Any, Function]:
     trace = Trace(f, args, {}, range(len(args)))
 
     def pullback(cotangent: Any) -> Any:
-        tensors = state.transforms > 0 or holds_tensors(cotangent)
-        record = (trace.record or tensors) and state.recording
+        tensors = nested.get() or holds_tensors(cotangent)
+        record = (trace.record or tensors) and bool(recording.get())
         grads = trace.pull(matching(trace.output_tree, cotangent, "the cotangent"), record)
         return rebuild(trace.input_tree, [trace.export(g, tensors) for g in grads])
 
@@ -87,19 +93,24 @@ def jacobian(f: Function, argnums: Argnums = 0) -> Function:
     def evaluate(*args: Any, **kwargs: Any) -> Any:
         trace = Trace(f, args, kwargs, argnums)
         xs, ys = trace.inputs, trace.outputs
-        with recording(trace.record):
-            if sum(y.size for y in ys) <= sum(x.size for x in xs):
-                blocks = sweep_basis(trace.pull, ys, xs, trace.record, axis=0)
-            else:
-                columns = sweep_basis(trace.pushforward(), xs, ys, trace.record, axis=-1)
-                blocks = [list(row) for row in zip(*columns)]
-            rows = [
-                [trace.export(block.reshape(y.shape + x.shape)) for x, block in zip(xs, row)]
-                for y, row in zip(ys, blocks)
-            ]
+        if sum(y.size for y in ys) <= sum(x.size for x in xs) or users_ops_in(ys):
+            blocks = sweep_basis(trace.pull, ys, xs, trace.record, axis=0)
+        else:
+            columns = sweep_basis(trace.pushforward(), xs, ys, trace.record, axis=-1)
+            blocks = [list(row) for row in zip(*columns)]
+        rows = [
+            [trace.export(block.reshape(y.shape + x.shape)) for x, block in zip(xs, row)]
+            for y, row in zip(ys, blocks)
+        ]
         return rebuild(trace.output_tree, [rebuild(trace.input_tree, row) for row in rows])
 
     return evaluate
+
+
+def users_ops_in(ys: Sequence[Tensor]) -> bool:
+    """Forward mode differentiates the rules, which a user's op need not allow."""
+    nodes = (node for root in filter(None, map(node_of, ys)) for node in ancestors(root))
+    return any(node.op is not None and not node.op.built_in for node in nodes)
 
 
 def sweep_basis(
@@ -123,9 +134,8 @@ def hessian(f: Function, argnums: Argnums = 0) -> Function:
     return jacobian(jacobian(f, argnums), argnums)
 
 
-constant_in = Op(
-    "constant", lambda x, value: value, lambda g, out, x, value: np.zeros_like(value_of(x)), selects=True
-)
+# `value`, as a function of `x` that happens to be constant.
+constant_in = Op("constant", lambda x, value: value, lambda g, out, x, value: np.zeros_like(g), selects=True)
 
 
 def gradients(y: Tensor, xs: Tensor | Sequence[Tensor], grad: Any = None) -> list[Tensor]:
@@ -135,14 +145,26 @@ def gradients(y: Tensor, xs: Tensor | Sequence[Tensor], grad: Any = None) -> lis
     """
     xs = [xs] if isinstance(xs, Tensor) else list(xs)
     for position, x in enumerate(xs):
-        if not isinstance(x, Tensor) or not x.requires_grad:
+        if not isinstance(x, Tensor) or last_used_node(x) is None:
             raise ValueError(f"xs[{position}] is not in the graph: make it a Tensor with requires_grad=True")
     y = as_tensor(y)
-    with recording(True):
-        seed = y._start(grad)[1]
-        seed = as_tensor(grad, y.dtype) if isinstance(grad, Tensor) else seed
-        grads = map(as_tensor, Sweeps([y], xs)([seed], record=True))
-        return [
-            wrap(value_of(g), g._node) if g.requires_grad else constant_in(x, value=value_of(g))
-            for x, g in zip(xs, grads)
-        ]
+    root, seed = start_of(y, None if grad is None else np.zeros(y.shape))
+    seed = seed if grad is None else as_tensor(grad, y.dtype)
+    if seed.shape != y.shape:
+        raise ValueError(f"grad has shape {seed.shape}, but the tensor has shape {y.shape}")
+    sweep = Sweeps([y], xs)
+    route = between(sweep.targets, root)
+    reached = {root}.union(*route.values())
+    for position, node in enumerate(sweep.targets):
+        if node not in reached and node.op not in (None, identity) and not any(old.released for old in route):
+            raise ValueError(
+                f"y was not computed from xs[{position}], which is itself the result of {node.op and node.op.name}. "
+                "A slice or other result made apart from y has no gradient: ask for that of the tensor it "
+                "came from, and index that gradient"
+            )
+
+    def connected() -> list[Tensor]:
+        grads = map(as_tensor, sweep([seed], record=True))
+        return [fresh(g) if g.requires_grad else constant_in(x, g) for x, g in zip(xs, grads)]
+
+    return within(recording, True, connected)

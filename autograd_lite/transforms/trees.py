@@ -1,24 +1,48 @@
-"""Nested lists, tuples and dicts, treated as a flat list of their leaves."""
+"""Nested lists, tuples, dicts and dataclasses, treated as a flat list of their leaves."""
 
+import copy
+import dataclasses
 from collections.abc import Callable, Iterable
 from typing import Any
 
 
-def tree_map(function: Callable[[Any], Any], tree: Any) -> Any:
-    """The same nesting, with `function` applied to each leaf. None is an empty tree."""
+def is_record(tree: Any) -> bool:
+    """A dataclass that only holds values. One that can be called, such as a module, is a leaf."""
+    return hasattr(type(tree), "__dataclass_fields__") and not callable(tree)
+
+
+def branches(tree: Any) -> Iterable[tuple[Any, Any]] | None:
+    """The key and item of each branch, or None for a leaf."""
     if isinstance(tree, dict):
-        return {key: tree_map(function, item) for key, item in tree.items()}
+        return tree.items()
     if isinstance(tree, (list, tuple)):
-        items = [tree_map(function, item) for item in tree]
-        return type(tree)(*items) if hasattr(tree, "_fields") else type(tree)(items)
-    return None if tree is None else function(tree)
+        return enumerate(tree)
+    if is_record(tree):
+        return [(field.name, getattr(tree, field.name)) for field in dataclasses.fields(tree)]
+    return None
+
+
+def tree_map(function: Callable[[Any], Any], tree: Any) -> Any:
+    """The same nesting and types, with `function` applied to each leaf. None is an empty tree."""
+    if (parts := branches(tree)) is None:
+        return None if tree is None else function(tree)
+    items = {key: tree_map(function, item) for key, item in parts}
+    if isinstance(tree, tuple):
+        return tuple.__new__(type(tree), items.values())  # a named tuple too, whatever its constructor takes
+    mapped = copy.copy(tree)  # which keeps the likes of a defaultdict's factory
+    for key, item in items.items():
+        if isinstance(tree, (dict, list)):
+            mapped[key] = item
+        else:
+            object.__setattr__(mapped, key, item)  # it may be frozen
+    return mapped
 
 
 def leaves(tree: Any) -> list[Any]:
-    if not isinstance(tree, (dict, list, tuple)):
+    if (parts := branches(tree)) is None:
         return [] if tree is None else [tree]
     found: list[Any] = []
-    for item in tree.values() if isinstance(tree, dict) else tree:
+    for _, item in parts:
         found += leaves(item)
     return found
 
@@ -39,6 +63,10 @@ def leaves_along(tree: Any, other: Any, what: str) -> list[Any]:
         if isinstance(other, dict) or not hasattr(other, "__len__") or len(other) != len(tree):
             raise ValueError(f"{what} must be a list or tuple of length {len(tree)}")
         pairs = list(zip(tree, other))
+    elif is_record(tree):
+        if type(other) is not type(tree):
+            raise ValueError(f"{what} must be a {type(tree).__name__}")
+        pairs = [(item, getattr(other, key)) for key, item in branches(tree) or ()]
     else:
         return [] if tree is None else [other]
     return [leaf for item, counterpart in pairs for leaf in leaves_along(item, counterpart, what)]

@@ -5,7 +5,7 @@ from hypothesis import strategies as st
 
 import autograd_lite as ag
 from autograd_lite import nn
-from autograd_lite.engine import as_tensor
+from autograd_lite.core import as_tensor
 from autograd_lite.nn import functional as F
 from autograd_lite.transforms.trees import leaves, rebuild
 

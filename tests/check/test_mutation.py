@@ -14,10 +14,12 @@ import pytest
 from hypothesis import Phase, given, settings
 
 import autograd_lite as ag
-from autograd_lite.engine import OPS, Watcher, watching
-from autograd_lite.engine.totals import Patch
+from autograd_lite.arrays.indexing import dense
+from autograd_lite.core import JointOp
+from autograd_lite.passes import Watcher, watching
 from autograd_lite.transforms.trees import leaves, tree_map
 from tests.cases import CASES, Example
+from tests.every_op import OPS
 
 from .helpers import FULL, outcome
 
@@ -51,6 +53,7 @@ class Rules(Watcher):
     """The ops that a backward pass went through, and the operands to which they gave anything but zeros."""
 
     def __init__(self):
+        super().__init__()
         self.used = defaultdict(set)
 
     def swept(self, steps, found):
@@ -81,16 +84,20 @@ def spoiled(op, position, factor):
     rules = op.rules
 
     def scaled(grad):
-        return Patch(grad.where, grad.values * factor) if isinstance(grad, Patch) else grad * factor
+        return dense(grad) * factor
 
-    def separate(*args, **settings):
-        return scaled(rules[position](*args, **settings))
+    def separate(*args, **params):
+        return scaled(rules[position](*args, **params))
 
-    def joint(*args, **settings):
-        grads = rules[0](*args, **settings)
+    def joint(*args, **params):
+        grads = rules[0](*args, **params)
         return [scaled(g) if k == position and g is not None else g for k, g in enumerate(grads)]
 
-    op.rules = [joint] if op.fused else [separate if k == position else rule for k, rule in enumerate(rules)]
+    op.rules = (
+        [joint]
+        if isinstance(op, JointOp)
+        else [separate if k == position else rule for k, rule in enumerate(rules)]
+    )
     try:
         yield
     finally:

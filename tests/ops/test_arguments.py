@@ -5,7 +5,7 @@ import pytest
 from numpy import linalg as la
 
 import autograd_lite as ag
-from autograd_lite.engine import FUNCTIONS
+from autograd_lite.arrays import FUNCTIONS
 from tests.cases.expressions import NAMES, sources
 
 UFUNCS = [f for f in vars(np).values() if isinstance(f, np.ufunc) and not f.signature]
@@ -136,7 +136,7 @@ def test_lists_of_tensors_stay_connected():
         (lambda x: np.sin(x, where=x > 0), TypeError, "where"),
         (lambda x: np.quantile(x, 0.5, weights=np.ones((2, 2)), method="inverted_cdf"), TypeError, "weights"),
         (lambda x: np.quantile(x, x[0, 0]), TypeError, "drop its graph"),
-        (lambda x: np.concatenate([x, x], casting="no"), TypeError, "casting"),
+        (lambda x: np.concatenate([x, x], dtype=np.float32, casting="no"), TypeError, "casting"),
         (lambda x: np.einsum("ij", x, order="F"), TypeError, "order"),
         (lambda x: np.ravel(x, "K"), ValueError, "order"),
         (lambda x: np.pad(x, 1, "reflect", reflect_type="odd"), ValueError, "odd"),

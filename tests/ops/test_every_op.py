@@ -1,16 +1,16 @@
 """The properties that every op must have, on the random examples of tests/cases."""
 
-from unittest import mock
-
 import numpy as np
 import pytest
 from hypothesis import given, settings
 
 import autograd_lite as ag
-from autograd_lite.engine import OPS, Watcher, op, value_of, watching
-from autograd_lite.speed import blocks, sums
+from autograd_lite.core import value_of
+from autograd_lite.passes import Watcher, watching
+from autograd_lite.passes.discard import identity
 from autograd_lite.testing import LAYOUTS
 from tests.cases import CASES
+from tests.every_op import OPS
 
 # There are hundreds of cases, so each gets a small share of the profile's examples.
 few = settings(max_examples=max(settings().max_examples // 4, 2))
@@ -75,21 +75,15 @@ def check_layouts(f, args, rng):
             assert_close(a, b)
 
 
-def check_as_if_large(f, args):
-    """Large arrays are worked on in blocks, and forgotten where an op says that its rules never read them."""
+def check_checkpoint(f, args):
+    """A checkpoint keeps nothing, so it shows whether each value can be computed again."""
 
-    def derivatives():
-        gradient = ag.grad(lambda xs: np.sum(np.sin(f(*xs))))
+    def derivatives(f):
+        gradient = ag.grad(lambda xs: np.sum(np.sin(f(*[x + 0 for x in xs]))))
         return [*gradient(args), *ag.jvp(gradient, [args], [args])[1]]
 
-    expected = derivatives()
-    with (
-        mock.patch.object(op, "LARGE", 0),
-        mock.patch.object(blocks, "BLOCK", 3),
-        mock.patch.object(sums, "FEW", 0),
-    ):
-        for found, wanted in zip(derivatives(), expected):
-            assert_close(found, wanted)
+    for found, wanted in zip(derivatives(ag.checkpoint(f)), derivatives(f)):
+        assert_close(found, wanted)
 
 
 @pytest.mark.parametrize("name", CASES)
@@ -104,13 +98,14 @@ def test_op(name):
         check_linearity_and_forward_mode(f, args, rng)
         check_float32(f, args, reference, rng)
         check_layouts(f, args, rng)
-        check_as_if_large(f, args)
+        check_checkpoint(f, args)
 
     check()
 
 
 class Names(Watcher):
     def __init__(self):
+        super().__init__()
         self.seen = set()
 
     def ran(self, node):
@@ -125,7 +120,7 @@ def test_every_op_is_run_by_a_case():
         @given(strategy)
         def differentiate_twice(example):
             with watching(names):
-                ys = [example.f(*(xs := variables(example.args)))]
+                ys = [example.f(*map(identity, xs := variables(example.args)))]
                 for _ in range(2):
                     loss = sum(np.sum(y * y) for y in ys)
                     ys = ag.gradients(loss, xs) if getattr(loss, "requires_grad", False) else []

@@ -7,7 +7,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 
-from autograd_lite.engine import FUNCTIONS
+from autograd_lite.arrays import FUNCTIONS
 from autograd_lite.ops.plain import PLAIN
 
 PAGE = Path(__file__).parents[2] / "docs" / "functions.md"

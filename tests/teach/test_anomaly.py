@@ -8,7 +8,7 @@ import pytest
 
 import autograd_lite as ag
 from autograd_lite import nn
-from autograd_lite.engine import state, value_of
+from autograd_lite.core import RECORDER, interpreter, value_of
 from autograd_lite.nn import functional as F
 
 from .graphs import variable
@@ -22,7 +22,7 @@ def complaint(f, *args, backward=True):
         y = f(*map(variable, args))
         if backward:
             y.sum().backward()
-    assert state.watchers == ()
+    assert interpreter.get() is RECORDER
     return str(caught.value)
 
 

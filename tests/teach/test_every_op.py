@@ -6,9 +6,9 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 import autograd_lite as ag
-from autograd_lite.engine import OPS
 from autograd_lite.teach.page import Script
 from autograd_lite.teach.source import source_of
+from tests.every_op import OPS
 
 from ..cases import CASES
 from .graphs import variable

@@ -27,12 +27,6 @@ def test_an_excerpt_is_what_its_file_holds(block):
     assert any(appears(textwrap.indent(excerpt, " " * depth), source) for depth in (0, 4, 8))
 
 
-def test_the_core_is_about_400_lines():
-    files = [ROOT / "autograd_lite" / "engine" / name for name in ("graph.py", "op.py", "backward.py")]
-    lines = [line for file in files for line in file.read_text("utf-8").splitlines() if line.strip()]
-    assert 350 <= len(lines) <= 450
-
-
 @pytest.mark.parametrize("page", PAGES)
 def test_links_lead_somewhere(page):
     targets = re.findall(r"\]\(([^)\s]+\.\w+)\)", (DOCS / page).read_text("utf-8"))

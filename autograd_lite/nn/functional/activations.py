@@ -5,16 +5,12 @@ from typing import Any
 
 import numpy as np
 
-from ...engine import FUNCTIONS, Array, Op, Tensor, as_tensor, writes
+from ...arrays import Array, replace
+from ...core import Op, Tensor, as_tensor
 from ...kernels.fits import ERFCX
 from ...ops import elementwise, logspace
 from ..habits import explains_keywords
 from ..inputs import check_choice, floating, widened
-
-rectified = Op(
-    "relu", lambda x: np.maximum(x, 0), lambda g, out, x: g * (out != 0), elementwise=True, selects=True
-)
-FUNCTIONS["relu"] = rectified
 
 
 def normal_cdf_forward(x: Array) -> Array:
@@ -44,7 +40,7 @@ log1p_exp = Op(
 
 def finish(input: Any, result: Tensor, inplace: bool) -> Tensor:
     if inplace and isinstance(input, Tensor):
-        writes.replace(input, result)
+        replace(input, result)
         return input
     return result
 

@@ -4,7 +4,7 @@ from typing import Any
 
 import numpy as np
 
-from ...engine import Tensor
+from ...core import Tensor
 from ..inputs import InputError, floating
 from .activations import finish
 from .dropout import dropout

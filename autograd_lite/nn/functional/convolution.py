@@ -7,7 +7,8 @@ from typing import Any
 
 import numpy as np
 
-from ...engine import Array, Tensor
+from ...arrays import Array
+from ...core import Tensor
 from ...kernels.windows import Sizes, Window
 from ..inputs import InputError, alike, check_choice, check_shape, sizes
 from .geometry import batched, batched_like, fold, named, sliding, unfold

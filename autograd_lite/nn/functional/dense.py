@@ -3,7 +3,8 @@
 import math
 from typing import Any
 
-from ...engine import Array, Op, Tensor, as_tensor
+from ...arrays import Array
+from ...core import Op, Tensor, as_tensor
 from ...ops.products import rows
 from ..habits import explains_keywords
 from ..inputs import InputError, alike
@@ -22,7 +23,7 @@ affine = Op(
     lambda g, out, x, weight, bias: (rows(g) @ weight).reshape(x.shape),
     lambda g, out, x, weight, bias: rows(g).T @ rows(x),
     lambda g, out, x, weight, bias: g,
-    unread="out",
+    reads_out=False,
 )
 
 

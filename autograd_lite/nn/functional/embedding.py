@@ -4,7 +4,7 @@ from typing import Any
 
 import numpy as np
 
-from ...engine import Tensor, as_tensor
+from ...core import Tensor, as_tensor
 from ..inputs import floating, indices, within
 
 

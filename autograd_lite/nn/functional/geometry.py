@@ -11,7 +11,8 @@ from typing import Any, TypeVar
 
 import numpy as np
 
-from ...engine import Array, Op, Tensor
+from ...arrays import Array
+from ...core import Op, Tensor
 from ...kernels.windows import Sizes, Window
 from ..inputs import InputError
 
@@ -100,6 +101,6 @@ def sum_of_patches(patches: Array, window: Window) -> Array:
     return x
 
 
-LINEAR: dict[str, Any] = {"selects": True, "unread": "out args"}
+LINEAR: dict[str, Any] = {"selects": True, "reads_out": False, "reads_args": False}
 unfold: Op = Op("unfold", patches_of, lambda g, out, x, window: fold(g, window=window), **LINEAR)
 fold: Op = Op("fold", sum_of_patches, lambda g, out, x, window: unfold(g, window=window), **LINEAR)

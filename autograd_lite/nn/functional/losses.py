@@ -4,7 +4,8 @@ from typing import Any
 
 import numpy as np
 
-from ...engine import Array, Op, Tensor, as_tensor
+from ...arrays import Array
+from ...core import Op, Tensor, as_tensor
 from ..inputs import InputError, alike, check_choice, check_fraction, check_shape, floating, indices, within
 from .activations import log1p_exp, log_softmax
 

@@ -5,7 +5,8 @@ from typing import Any
 
 import numpy as np
 
-from ...engine import Array, Op, Tensor, as_tensor
+from ...arrays import Array
+from ...core import Op, Tensor, as_tensor
 from ...ops.arguments import integers
 from ..inputs import InputError, alike, check_shape, widened
 

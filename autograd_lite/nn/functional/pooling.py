@@ -7,7 +7,8 @@ from typing import Any
 
 import numpy as np
 
-from ...engine import Array, Tensor, as_tensor, value_of
+from ...arrays import Array
+from ...core import Tensor, as_tensor, value_of
 from ...kernels.windows import Bins, Sizes, Window, areas
 from ..inputs import InputError, floating, sizes
 from .geometry import batched, batched_like, named, sliding, unfold

@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from ...engine import Tensor, as_tensor
+from ...core import Tensor, as_tensor
 from ..inputs import InputError, check_choice, sizes
 from ..settings import whole
 

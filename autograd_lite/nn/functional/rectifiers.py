@@ -4,7 +4,7 @@ from typing import Any
 
 import numpy as np
 
-from ...engine import Tensor, as_tensor
+from ...core import Tensor, as_tensor
 from ..habits import explains_keywords
 from ..inputs import InputError, alike, floating
 from .activations import elu, finish, sigmoid, softplus, tanh

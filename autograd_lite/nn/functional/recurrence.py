@@ -10,7 +10,7 @@ from typing import Any
 
 import numpy as np
 
-from ...engine import Tensor
+from ...core import Tensor
 from .activations import relu, sigmoid, tanh
 from .dense import linear
 

@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from ...engine import Tensor
+from ...core import Tensor
 from ..habits import explains_keywords
 from ..inputs import InputError, alike, within
 from ..settings import NOT_NEGATIVE

@@ -12,7 +12,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from ...engine import Tensor, as_tensor
+from ...core import Tensor, as_tensor
 from ..inputs import InputError, check_choice, floating, sizes
 from ..settings import POSITIVE, several
 from .pooling import adaptive_avg_pool1d, adaptive_avg_pool2d, adaptive_avg_pool3d

@@ -4,7 +4,7 @@ from typing import Any
 
 from numpy.typing import DTypeLike
 
-from ...engine import Tensor
+from ...core import Tensor
 from .. import functional as F
 from ..functional.rectifiers import check_bounds
 from ..init import constant_, parameter

@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import DTypeLike
 
-from ...engine import Tensor
+from ...core import Tensor
 from .. import functional as F
 from ..functional.attention import additive, attention
 from ..init import parameter, xavier_uniform_, zeros_

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import DTypeLike
 
-from ...engine import Tensor
+from ...core import Tensor
 from .. import functional as F
 from ..functional.convolution import margins
 from ..init import parameter, reset_uniform

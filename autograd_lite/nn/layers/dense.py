@@ -5,7 +5,7 @@ from typing import Any, Self
 import numpy as np
 from numpy.typing import DTypeLike
 
-from ...engine import Tensor, value_of
+from ...core import Tensor, value_of
 from ...randomness import generator
 from .. import functional as F
 from ..init import fill, parameter, reset_uniform

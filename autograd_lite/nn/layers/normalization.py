@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import DTypeLike
 
-from ...engine import Tensor, as_tensor
+from ...core import Tensor, as_tensor
 from ...ops.arguments import integers
 from .. import functional as F
 from ..init import fill, parameter

@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from ...engine import Tensor
+from ...core import Tensor
 from .. import functional as F
 from ..functional.rearranging import unflatten
 from ..functional.resizing import check_settings

@@ -5,7 +5,8 @@ from collections.abc import Iterable
 
 import numpy as np
 
-from ...engine import Array, Tensor
+from ...arrays import Array
+from ...core import Tensor
 from ...ops.lengths import norm_of_all
 from .vectors import listed
 

@@ -6,7 +6,8 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from ...engine import Array, Tensor, as_tensor, value_of
+from ...arrays import Array
+from ...core import Tensor, as_tensor, value_of
 from ..inputs import InputError, check_choice, indices
 
 __all__ = [

@@ -6,7 +6,8 @@ from typing import Any
 
 import numpy as np
 
-from ...engine import Tensor, as_tensor, no_grad, value_of
+from ...arrays import no_grad
+from ...core import Tensor, as_tensor, value_of
 
 
 def listed(parameters: Tensor | Iterable[Tensor]) -> list[Tensor]:

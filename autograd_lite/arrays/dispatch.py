@@ -4,12 +4,15 @@ from __future__ import annotations
 
 import sys
 from collections.abc import Callable
-from typing import Any, TypeVar
+from typing import Any, TypeAlias, TypeVar
 
 import numpy as np
 
-from . import tensor
+from ..core import as_tensor
+from .labels import is_foreign, with_foreign
 
+# An ndarray, a NumPy scalar or a Tensor: a rule is written once, and runs on all three.
+Array: TypeAlias = Any
 Function = TypeVar("Function", bound=Callable[..., Any])
 
 # Keyed by NumPy function, by (ufunc, method) as in (np.add, "reduce"), or by a name where there is no
@@ -38,20 +41,28 @@ def call_function(function: Any, args: Any, kwargs: dict[str, Any]) -> Any:
 
 
 def call_ufunc(ufunc: np.ufunc, method: str, inputs: Any, kwargs: dict[str, Any]) -> Any:
+    if method == "__call__" and any(map(is_foreign, inputs)):
+        return with_foreign(lambda *plain: call_ufunc(ufunc, method, plain, kwargs), ufunc, inputs)
     name = ufunc.__name__
     function = FUNCTIONS.get(ufunc if method == "__call__" else (ufunc, method))
     if method == "__call__" and getattr(sys.modules.get("scipy.special"), name, None) is ufunc:
         function = FUNCTIONS.get(name := f"scipy.special.{name}")
     if function is None and method == "outer" and ufunc in FUNCTIONS:
-        a, b = map(tensor.as_tensor, inputs)
+        a, b = map(as_tensor, inputs)
         return call_ufunc(ufunc, "__call__", (a.reshape(a.shape + (1,) * b.ndim), b), kwargs)
     if function is None:
         raise no_rule(name if method == "__call__" else f"{name}.{method}")
     out, *more_outs = kwargs.pop("out", (None,))
     if method == "__call__":
         dtype = kwargs.pop("dtype", None)
-        if dtype is not None:
-            inputs = [tensor.as_tensor(item, dtype) for item in inputs]
+        if dtype is not None:  # the dtype of the result, which for a comparison is not that of the operands
+            given = [type(item) if type(item) in (int, float) else as_tensor(item).dtype for item in inputs]
+            loop = ufunc.resolve_dtypes(
+                (*given, *[None] * ufunc.nout),
+                signature=(*[None] * ufunc.nin, *[np.dtype(dtype)] * ufunc.nout),
+                casting=kwargs.pop("casting", "same_kind"),
+            )
+            inputs = [as_tensor(item, wanted) for item, wanted in zip(inputs, loop)]
         if more_outs or (kwargs and not (ufunc is np.vecdot and list(kwargs) == ["axis"])):
             keyword = next(iter(kwargs), "out")
             remedy = "select with np.where" if keyword == "where" else "leave it out"

@@ -4,14 +4,13 @@ from __future__ import annotations
 
 import copy
 from collections.abc import Callable, Sequence
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
-from .graph import Array
-from .op import Op, Rule
-from .operands import holds_tensor, real_array
-from .tensor import Tensor, as_tensor, value_of
+from ..arrays import Array, constant, node_of
+from ..core import Op, Tensor, as_tensor, real_array, value_of, wrap
+from ..core.graph import NUMBERS, Params, Rule, holds_tensor
 
 
 def primitive(forward: Callable[..., Any], *vjps: Rule | None, name: str | None = None) -> Op:
@@ -25,6 +24,26 @@ def primitive(forward: Callable[..., Any], *vjps: Rule | None, name: str | None 
     return Primitive(name or str(getattr(forward, "__name__", "primitive")), forward, *vjps)
 
 
+class Other(NamedTuple):
+    """An argument that is no array. It travels as a param, under the key `OTHER + position`."""
+
+    value: object
+
+    def __repr__(self) -> str:
+        return repr(self.value)
+
+
+OTHER = "argument "
+
+
+def arguments(args: Sequence[Any], params: Params) -> tuple[list[Any], dict[str, Any]]:
+    """What the user's function was called with. Arrays are copies, since it may write to them."""
+    given = [
+        params[f"{OTHER}{i}"].value if f"{OTHER}{i}" in params else private(x) for i, x in enumerate(args)
+    ]
+    return given, {key: item for key, item in params.items() if not isinstance(item, Other)}
+
+
 class Primitive(Op):
     built_in = False
 
@@ -32,8 +51,9 @@ class Primitive(Op):
         super().__init__(name, self.run, *rules)
         self.function = function
 
-    def run(self, *args: Any, **settings: Any) -> Array:
-        out = self.function(*map(private, args), **settings)
+    def run(self, *args: Any, **params: Any) -> Array:
+        given, keywords = arguments(args, params)
+        out = self.function(*given, **keywords)
         if out is None or isinstance(out, (tuple, dict, Tensor)):
             raise TypeError(
                 f"{self.name} returned {type(out).__name__}, but an op returns one array computed from its "
@@ -41,35 +61,40 @@ class Primitive(Op):
             )
         return real_array(out, copy=True)[()]
 
-    def __call__(self, *operands: Any, **settings: Any) -> Any:
-        if not holds_tensor((*operands, *settings.values())):
-            return self.function(*operands, **settings)
-        for key, item in settings.items():
+    def __call__(self, *items: Any, **keywords: Any) -> Any:
+        if not holds_tensor((*items, *keywords.values())):
+            return self.function(*items, **keywords)
+        for key, item in keywords.items():
             if holds_tensor([item]) and as_tensor(item).requires_grad:
                 raise TypeError(f"{self.name} has no rule for the keyword {key}: pass it by position")
-        args, parents = [], []
-        for position, item in enumerate(operands):
-            item = as_tensor(item) if holds_tensor([item]) else item
-            node = item._node if isinstance(item, Tensor) else None
-            if node is not None and position >= len(self.rules):
-                raise TypeError(
-                    f"{self.name} has no rule for argument {position}: give primitive() one, or None"
-                )
-            args.append(snapshot(item))
-            parents.append(node if self.differentiates(position) else None)
-        settings = {key: snapshot(item) for key, item in settings.items()}
-        out = self.run(*args, **settings)
-        if out.dtype.kind != "f":
-            parents = [None] * len(args)
-        return self.record(args, settings, parents, out)
+        params = {key: snapshot(item) for key, item in keywords.items()}
+        operands = []
+        for position, item in enumerate(items):
+            if holds_tensor([item]):
+                item = as_tensor(item)
+                if node_of(item) is not None and position >= len(self.rules):
+                    raise TypeError(
+                        f"{self.name} has no rule for argument {position}: give primitive() one, or None"
+                    )
+                item = item if self.differentiates(position) else constant(item)
+            elif isinstance(item, np.generic) or (type(item) is np.ndarray and item.dtype.kind in "fiub"):
+                item = wrap(item.copy()) if item.dtype.kind in "fiub" else item.item()
+            if not isinstance(item, Tensor) and type(item) not in NUMBERS:
+                params[f"{OTHER}{position}"], item = Other(snapshot(item)), None
+            operands.append(item)
+        out = as_tensor(super().__call__(*operands, **params))
+        return constant(out) if out.dtype.kind in "biu" else out
 
-    def pullback(
-        self, g: Array, out: Array, saved: Any, wanted: Sequence[Any], args: Sequence[Array], settings: Any
-    ) -> Sequence[Array]:
+    def vjp(
+        self, g: Any, out: Any, args: Sequence[Any], wanted: Sequence[object], params: Params
+    ) -> Sequence[Any]:
         grads: list[Array] = [None] * len(args)
         for position, want in enumerate(wanted):
             if want:
-                grad = self.rules[position](*map(private, (g, out, *args)), **settings)
+                # Only what varies is a tensor to the user's rule.
+                plain = [x if node_of(x) is not None else value_of(x) for x in args]
+                given, keywords = arguments(plain, params)
+                grad = self.rules[position](private(g), private(out), *given, **keywords)
                 expected = np.shape(args[position])
                 if grad is None or np.shape(grad) != expected:
                     returned = "None" if grad is None else f"shape {np.shape(grad)}"
@@ -84,13 +109,12 @@ class Primitive(Op):
 
 
 def private(item: Any) -> Any:
-    """A copy for the user's code, which may write to what it is given."""
     return item.copy() if isinstance(item, (np.ndarray, Tensor)) else item
 
 
 def snapshot(item: Any) -> Any:
     if isinstance(item, Tensor):
-        return item._frozen()
+        return value_of(item)
     if type(item) in (list, tuple):
         return type(item)(map(snapshot, item))
     if type(item) is dict:

@@ -3,15 +3,59 @@
 from __future__ import annotations
 
 from collections.abc import Callable
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 
-from .dispatch import FUNCTIONS, call_function
+from ..core import Op, Tensor, interpreter
+from ..core.graph import NO_PARAMS, NUMBERS
+from .access import attached
+from .dispatch import FUNCTIONS, call_function, call_ufunc
+from .labels import is_foreign
 from .writes import update_with
 
-if TYPE_CHECKING:
-    from .tensor import Tensor
+OPERATORS = {
+    np.add: "add",
+    np.subtract: "sub",
+    np.multiply: "mul",
+    np.divide: "truediv",
+    np.floor_divide: "floordiv",
+    np.remainder: "mod",
+    np.power: "pow",
+    np.matmul: "matmul",
+    np.divmod: "divmod",
+    np.bitwise_and: "and",
+    np.bitwise_or: "or",
+    np.bitwise_xor: "xor",
+}
+
+
+def attach_operators() -> None:
+    """Give Tensor `a * b`, `b * a`, `a *= b` and their kind, once every function is registered."""
+    for ufunc, name in OPERATORS.items():
+        for prefix, function in zip(("", "r", "i"), operators(ufunc, FUNCTIONS[ufunc])):
+            setattr(Tensor, f"__{prefix}{name}__", function)
+
+
+def operators(ufunc: np.ufunc, op: Callable[..., Any]) -> tuple[Callable[[Tensor, Any], Any], ...]:
+    def forward(self: Tensor, other: Any) -> Any:
+        if isinstance(op, Op) and (type(other) is Tensor or type(other) in NUMBERS):
+            return interpreter.get().apply(op, (self, other), NO_PARAMS)
+        return mixed(self, other)
+
+    def reflected(self: Tensor, other: Any) -> Any:
+        return op(other, self) if type(other) in NUMBERS else mixed(other, self)
+
+    def in_place(self: Tensor, other: Any) -> Any:
+        result = forward(self, other)
+        return result if result is NotImplemented else update_with(self, result)
+
+    def mixed(a: Any, b: Any) -> Any:
+        if getattr(b, "__array_ufunc__", True) is None:  # NumPy's way of asking to handle the operator
+            return NotImplemented
+        return call_ufunc(ufunc, "__call__", (a, b), {}) if is_foreign(a) or is_foreign(b) else op(a, b)
+
+    return forward, reflected, in_place
 
 
 def method(function: Any) -> Callable[..., Tensor]:
@@ -34,41 +78,13 @@ def plain_method(function: Any) -> Callable[..., Any]:
     return method(function)
 
 
-def operators(ufunc: Any) -> tuple[Callable[..., Tensor], Callable[..., Tensor], Callable[..., Tensor]]:
-    """`a + b`, `b + a` and `a += b`."""
-
-    def forward(self: Any, other: Any) -> Any:
-        return FUNCTIONS[ufunc](self, other)
-
-    def reflected(self: Any, other: Any) -> Any:
-        return FUNCTIONS[ufunc](other, self)
-
-    def in_place(self: Any, other: Any) -> Any:
-        return update_with(self, FUNCTIONS[ufunc](self, other))
-
-    return forward, reflected, in_place
-
-
 def unpacked(args: tuple[Any, ...]) -> Any:
     """`t.reshape(2, 3)` and `t.reshape((2, 3))` mean the same."""
     return args[0] if len(args) == 1 else args
 
 
-class ArrayMethods:
-    __slots__ = ()
-
-    __add__, __radd__, __iadd__ = operators(np.add)
-    __sub__, __rsub__, __isub__ = operators(np.subtract)
-    __mul__, __rmul__, __imul__ = operators(np.multiply)
-    __truediv__, __rtruediv__, __itruediv__ = operators(np.divide)
-    __floordiv__, __rfloordiv__, __ifloordiv__ = operators(np.floor_divide)
-    __mod__, __rmod__, __imod__ = operators(np.remainder)
-    __pow__, __rpow__, __ipow__ = operators(np.power)
-    __matmul__, __rmatmul__, __imatmul__ = operators(np.matmul)
-    __divmod__, __rdivmod__ = operators(np.divmod)[:2]
-    __and__, __rand__, __iand__ = operators(np.bitwise_and)
-    __or__, __ror__, __ior__ = operators(np.bitwise_or)
-    __xor__, __rxor__, __ixor__ = operators(np.bitwise_xor)
+@attached
+class Methods:
     __invert__ = plain_method(np.invert)
     __neg__ = unary(np.negative)
     __pos__ = unary(np.positive)
@@ -124,7 +140,7 @@ class ArrayMethods:
     searchsorted = plain_method(np.searchsorted)
 
     @property
-    def T(self) -> Tensor:
+    def T(self: Any) -> Tensor:
         return self.transpose()
 
     @property
@@ -133,8 +149,8 @@ class ArrayMethods:
         return result
 
     @property
-    def real(self) -> Tensor:
-        return self.reshape(np.shape(self))  # type: ignore[call-overload]
+    def real(self: Any) -> Tensor:
+        return self.reshape(np.shape(self))
 
     @property
     def imag(self) -> Tensor:
@@ -156,8 +172,12 @@ class ArrayMethods:
         result: Tensor = FUNCTIONS[np.transpose](self, unpacked(axes) if axes else None)
         return result
 
-    def flatten(self, order: str = "C") -> Tensor:
-        return self.ravel(order).copy()
+    def flatten(self, order: str = "C", *others: Any, **options: Any) -> Tensor:
+        if not isinstance(order, str) or others or options:
+            raise TypeError(
+                "flatten() on a tensor is NumPy's, and takes no axes: write F.flatten(t, start_axis)"
+            )
+        return self.ravel(order).copy()  # type: ignore[no-any-return]
 
     def copy(self, order: str = "C") -> Tensor:
         result: Tensor = FUNCTIONS[np.copy](self, order)

@@ -1,0 +1,234 @@
+"""The ops behind `x[index]`, `x[index] = v` and `np.add.at`. Reading and adding are each other's rules.
+
+The arrays in an index are data, so they are operands. The param `index` has `ARRAY` in their places.
+"""
+
+from __future__ import annotations
+
+import operator
+from collections.abc import Callable, Sequence
+from types import EllipsisType, NoneType
+from typing import Any
+
+import numpy as np
+
+from ..core import JointOp, SparseGradient, Tensor, as_tensor, wrap
+from .access import constant, fresh
+from .dispatch import Array
+
+BASIC = frozenset({int, EllipsisType, NoneType})
+BOUNDS = frozenset({int, NoneType})
+LONG_SUM = 1024  # terms, beyond which a float32 total would drift
+
+
+class Slot:
+    def __repr__(self) -> str:
+        return "array"
+
+
+ARRAY = Slot()
+
+
+def split(index: Any) -> tuple[Any, list[Array]]:
+    """`index` with ARRAY for each list, array or tensor in it, and those."""
+    if type(index) is int:
+        return index, []
+    arrays: list[Array] = []
+    if isinstance(index, tuple):
+        return tuple([simplified(part, arrays) for part in index]), arrays
+    return simplified(index, arrays), arrays
+
+
+def simplified(part: Any, arrays: list[Array]) -> Any:
+    if type(part) in BASIC:
+        return part
+    if type(part) is slice:
+        bounds = part.start, part.stop, part.step
+        if BOUNDS.issuperset(map(type, bounds)):
+            return part
+        return slice(*[None if bound is None else operator.index(bound) for bound in bounds])
+    if isinstance(part, np.integer):
+        return int(part)
+    if isinstance(part, (list, tuple)) and any(isinstance(item, Tensor) for item in part):
+        part = as_tensor(part)
+    if not isinstance(part, Tensor):
+        part = np.array(part)
+        part = part if part.size or part.dtype == bool else part.astype(np.intp)  # [] comes out as floats
+    arrays.append(constant(part) if isinstance(part, Tensor) else wrap(part))
+    return ARRAY
+
+
+def joined(index: Any, arrays: Sequence[Array]) -> Any:
+    """The inverse of `split`."""
+    if not arrays:
+        return index
+    if index is ARRAY:
+        return arrays[0]
+    remaining = iter(arrays)
+    return tuple([next(remaining) if part is ARRAY else part for part in index])
+
+
+def may_repeat(arrays: Sequence[Array]) -> bool:
+    return any(array.dtype != bool and array.size > 1 for array in arrays)
+
+
+def pick(x: Array, *arrays: Array, index: Any) -> Array:
+    if not arrays:
+        return x[index]
+    if index is ARRAY and arrays[0].dtype == np.intp and x.ndim > 1 and x.flags.c_contiguous:
+        return x.take(arrays[0], axis=0)  # whole rows, as for an embedding, at twice the speed
+    return x[joined(index, arrays)]
+
+
+def assign_in_place(x: Array, values: Array, *arrays: Array, index: Any) -> Array:
+    x[joined(index, arrays)] = values
+    return x
+
+
+def add_in_place(x: Array, values: Array, *arrays: Array, index: Any) -> Array:
+    if not arrays or not may_repeat(arrays):
+        x[joined(index, arrays)] += values
+        return x
+    total = x.astype(np.promote_types(x.dtype, np.float64)) if drifts(x, arrays) else x
+    if index is ARRAY and x.ndim > 1 and x.flags.c_contiguous and x.size:
+        # Whole rows, as for an embedding: np.add.at is quick only on one axis, and in one dtype.
+        width = x.size // len(x)
+        positions = arrays[0].astype(np.intp)[..., None] * width + np.arange(width)
+        values = np.broadcast_to(values, arrays[0].shape + x.shape[1:])
+        values = values if total is x else values.astype(total.dtype)
+        np.add.at(total.reshape(-1), positions.reshape(-1), values.reshape(-1))
+    else:
+        np.add.at(total, joined(index, arrays), values if total is x else np.asarray(values, total.dtype))
+    if total is not x:
+        x[...] = total
+    return x
+
+
+def drifts(x: Array, arrays: Sequence[Array]) -> bool:
+    """Whether one entry of `x` may get more terms than its precision can add up one by one."""
+    if x.dtype.char not in "efF":
+        return False
+    longest = 16 if x.dtype == np.float16 else LONG_SUM
+    terms = np.broadcast(*[array for array in arrays if array.dtype != bool]).size
+    if terms <= longest or len(arrays) > 1:
+        return terms > longest
+    return bool(np.bincount(abs(arrays[0].ravel().astype(np.intp))).max() > longest)
+
+
+def on_a_copy(in_place: Callable[..., Array]) -> Callable[..., Array]:
+    return lambda x, *operands, index: in_place(np.array(x, order="C"), *operands, index=index)
+
+
+class Scattered(SparseGradient):
+    """A dense total that nothing else refers to, if there is one yet, plus pieces to add at their indices."""
+
+    def __init__(self, like: Array, total: Array = None, pieces: Sequence[tuple[Any, ...]] = ()) -> None:
+        self.shape, self.kind = like.shape, like.dtype
+        self.total = total
+        self.pieces: list[tuple[Any, Sequence[Array], Array]] = list(pieces)
+        self.waiting = self.added = 0  # the entries in the pieces, and the pieces already in the total
+
+    def __add__(self, other: Array) -> Scattered:
+        if isinstance(other, Scattered):
+            self.pieces += other.pieces
+            for _, _, values in other.pieces:
+                self.waiting += values.size
+            self.total = other.total if self.total is None else plus(self.total, other.total)
+        else:
+            self.total = owned(other) if self.total is None else plus(self.total, other)
+        if self.waiting > 1 << 16:  # or the pieces could take far more memory than their sum
+            self.add_pieces()
+        return self
+
+    __radd__ = __add__
+
+    def add_pieces(self) -> None:
+        if self.total is None:
+            self.total = np.zeros(self.shape, self.kind)
+        self.added += len(self.pieces)
+        if self.added > 128 and self.total.dtype.char in "efF":  # many may land on one entry
+            self.total = self.total.astype(np.promote_types(self.kind, np.float64))
+        for index, arrays, values in self.pieces:
+            if isinstance(values, Tensor) or isinstance(self.total, Tensor):
+                self.total = self.total if isinstance(self.total, Tensor) else wrap(self.total)
+                np.add.at(self.total, joined(index, arrays), values)
+            else:
+                add_in_place(self.total, values, *arrays, index=index)
+        self.pieces, self.waiting = [], 0
+
+    def writable(self) -> Array:
+        """The total itself, which the caller may overwrite."""
+        self.add_pieces()
+        self.added = 0
+        if self.total.dtype != self.kind:
+            self.total = self.total.astype(self.kind)
+        return self.total
+
+    def dense(self) -> Array:
+        total = self.writable()
+        return fresh(total) if isinstance(total, Tensor) else total
+
+    def copy(self) -> Scattered:
+        return Scattered(np.broadcast_to(self.kind.type(), self.shape), owned(self.total), self.pieces)
+
+
+def owned(g: Array) -> Array:
+    """`g` as an array that may be written to."""
+    return None if g is None else g.copy() if isinstance(g, Tensor) else np.array(g, order="C")
+
+
+def plus(total: Array, other: Array) -> Array:
+    if other is None:
+        return total
+    if isinstance(total, Tensor) or isinstance(other, Tensor):
+        return total + other
+    total += other
+    return total
+
+
+def dense(g: Array) -> Array:
+    return g.dense() if isinstance(g, SparseGradient) else g
+
+
+def getitem_rule(g: Array, out: None, wanted: Sequence[Any], x: Array, *arrays: Array, index: Any) -> Any:
+    return Scattered(x, None, [(index, arrays, g)]), *[None] * len(arrays)
+
+
+def setitem_rule(
+    g: Array, out: None, wanted: Sequence[Any], x: Array, values: Array, *arrays: Array, index: Any
+) -> Any:
+    """A loop of writes hands one array down its whole chain, so that each costs only what it wrote."""
+    g = g if isinstance(g, Scattered) else Scattered(x, owned(g))
+    total, where = g.writable(), joined(index, arrays)
+    taken = total[where].copy()
+    if wanted[1] and may_repeat(arrays):
+        taken = np.where(last_writes(*arrays, index=index, shape=g.shape), taken, 0)
+    total[where] = 0
+    return g, taken, *[None] * len(arrays)
+
+
+def add_at_rule(
+    g: Array, out: None, wanted: Sequence[Any], x: Array, values: Array, *arrays: Array, index: Any
+) -> Any:
+    total = g.writable() if isinstance(g, Scattered) else g
+    return g, total[joined(index, arrays)].copy() if wanted[1] else None, *[None] * len(arrays)
+
+
+def mark_last(*arrays: Array, index: Any, shape: tuple[int, ...]) -> Array:
+    """Of several writes to one place, only the last one counts."""
+    last, where = np.empty(shape, np.intp), joined(index, arrays)
+    turns = np.arange(last[where].size).reshape(last[where].shape)
+    last[where] = turns
+    return last[where] == turns
+
+
+MOVES: dict[str, Any] = {"selects": True, "keeps_zeros": True, "reads_out": False, "reads_args": False}
+last_writes = JointOp("last_writes", mark_last)
+getitem = JointOp("getitem", pick, getitem_rule, **MOVES)
+setitem = JointOp("setitem", on_a_copy(assign_in_place), setitem_rule, takes_sparse=True, **MOVES)
+added_at = JointOp("add.at", on_a_copy(add_in_place), add_at_rule, takes_sparse=True, **MOVES)
+# The same, for an array that nothing else holds.
+IN_PLACE = {
+    setitem: JointOp("setitem", assign_in_place, setitem_rule, **MOVES),
+    added_at: JointOp("add.at", add_in_place, add_at_rule, **MOVES),
+}

@@ -1,0 +1,105 @@
+"""Operands that mean more than their entries: pandas's labelled columns and frames, and `np.matrix`.
+
+pandas pairs rows by label, and a tensor pairs them by position. So a result remembers the labels of its
+operands, and refuses to meet other labels.
+"""
+
+from __future__ import annotations
+
+import sys
+from collections.abc import Callable, Sequence
+from functools import cache
+from typing import Any
+
+import numpy as np
+
+from ..core import Tensor
+from .access import fresh
+
+
+class Labelled(Tensor):
+    """The result of arithmetic with a Series or a DataFrame."""
+
+    axes: Sequence[Any]
+
+    def __array_ufunc__(self, ufunc: np.ufunc, method: str, *inputs: Any, **kwargs: Any) -> Any:
+        if method != "__call__":
+            return Tensor.__array_ufunc__(self, ufunc, method, *inputs, **kwargs)  # type: ignore[attr-defined]
+        return with_foreign(lambda *plain: ufunc(*plain, **kwargs), ufunc, inputs)
+
+    def __neg__(self, *_: object) -> Any:
+        return np.negative(self)
+
+    def __abs__(self, *_: object) -> Any:
+        return np.absolute(self)
+
+
+def labelled_operator(ufunc: np.ufunc, reflected: bool) -> Callable[[Any, Any], Any]:
+    return lambda self, other: self.__array_ufunc__(
+        ufunc, "__call__", *(self, other)[:: -1 if reflected else 1]
+    )
+
+
+for _name, _ufunc in {
+    "add": np.add,
+    "sub": np.subtract,
+    "mul": np.multiply,
+    "truediv": np.divide,
+    "pow": np.power,
+}.items():
+    setattr(Labelled, f"__{_name}__", labelled_operator(_ufunc, False))
+    setattr(Labelled, f"__r{_name}__", labelled_operator(_ufunc, True))
+
+
+def is_foreign(item: object) -> bool:
+    return isinstance(item, (Labelled, np.matrix)) or (is_pandas(item) and hasattr(item, "axes"))
+
+
+def is_pandas(item: object) -> bool:
+    return not isinstance(item, (Tensor, np.ndarray)) and hasattr(item, "__pandas_priority__")
+
+
+def with_foreign(function: Callable[..., Any], ufunc: np.ufunc, inputs: Sequence[Any]) -> Any:
+    """`function` on the entries of `inputs`, if that is what NumPy or pandas would compute."""
+    if ufunc is not np.matmul and any(isinstance(item, np.matrix) for item in inputs):
+        raise TypeError(
+            "an np.matrix gives * and ** other meanings than a tensor does: convert it with np.asarray(m), "
+            "or use toarray() in place of todense(), and write @ for the matrix product"
+        )
+    axes = [list(item.axes) if is_foreign(item) and hasattr(item, "axes") else [] for item in inputs]
+    if ufunc is np.matmul:
+        pairs, kept = list(zip(axes[0][-1:], axes[1][:1])), axes[0][:-1]
+    else:
+        kept = max(axes, key=len)
+        pairs = [pair for own in axes for pair in zip(own[::-1], kept[::-1])]
+    if not all(ours.equals(theirs) for ours, theirs in pairs):
+        raise ValueError(
+            "these pandas operands have different labels. pandas would pair them by label, but a tensor pairs "
+            "them by position: align them first, as in y.reindex(x.index), or pass y.to_numpy()"
+        )
+    result = function(*map(entries, inputs))
+    if isinstance(result, Tensor) and kept and result.shape == tuple(map(len, kept)):
+        result = fresh(result)
+        result.__class__, result.axes = Labelled, kept
+    return result
+
+
+def entries(item: Any) -> Any:
+    return fresh(item) if isinstance(item, Labelled) else np.asarray(item) if is_foreign(item) else item
+
+
+def greet_pandas() -> None:
+    """Call it when a gradient is first wanted, by when pandas is imported if it is going to be used."""
+    if "pandas" in sys.modules:
+        defer_products(sys.modules["pandas"])
+
+
+@cache
+def defer_products(pandas: Any) -> None:
+    """`frame @ tensor` is the one operator for which pandas ignores `__pandas_priority__`."""
+
+    def deferring(matmul: Callable[[Any, Any], Any]) -> Callable[[Any, Any], Any]:
+        return lambda self, other: NotImplemented if isinstance(other, Tensor) else matmul(self, other)
+
+    for kind in (pandas.DataFrame, pandas.Series):
+        kind.__matmul__ = deferring(kind.__matmul__)

@@ -1,0 +1,36 @@
+"""The core: graph.py records ops, and backward.py walks what it recorded. docs/how-it-works.md is the guide."""
+
+from .backward import Gradient, Pass, SparseGradient
+from .graph import (
+    RECORDER,
+    Interpreter,
+    JointOp,
+    Node,
+    Op,
+    Tensor,
+    as_tensor,
+    interpreter,
+    recording,
+    value_of,
+    wrap,
+)
+from .values import Value, real_array
+
+__all__ = [
+    "RECORDER",
+    "Gradient",
+    "Interpreter",
+    "JointOp",
+    "Node",
+    "Op",
+    "Pass",
+    "SparseGradient",
+    "Tensor",
+    "Value",
+    "as_tensor",
+    "interpreter",
+    "real_array",
+    "recording",
+    "value_of",
+    "wrap",
+]

@@ -1,0 +1,69 @@
+"""A fused op: a short definition on other ops, and a kernel that computes the same in one step."""
+
+from collections.abc import Callable, Sequence
+from typing import Any
+
+from ..arrays import Array, constant, fresh, node_of
+from ..core import JointOp, Tensor, as_tensor, interpreter, recording
+from ..passes import Sweeps
+from ..passes.discard import expanded
+from ..passes.watch import Client, clients
+
+
+def fused(
+    name: str,
+    definition: Callable[..., Any],
+    forward: Callable[..., tuple[Array, ...]],
+    backward: Callable[..., Sequence[Array]],
+    when: Callable[..., bool],
+    results: int = 1,
+    reads_out: bool = True,
+    reads_args: bool = True,
+) -> Callable[..., Any]:
+    """A function of operands (tensors or None) and params, which runs the kernel `when(*operands, **params)`.
+
+    `definition(*operands, **params)` gives one result, or a tuple of `results`, of which the first has the
+    gradient. It serves small jobs, higher derivatives, `vmap`, and a machine without Numba.
+    `forward(*arrays, save, **params)` gives a tuple: the same results, then its residuals if it must `save`.
+    `backward(g, out, wanted, *arrays, **params)` gets that tuple as `out`, and gives all the gradients.
+    With `reads_out=False` the first of `out` is None; with `reads_args=False` the arrays give only shapes.
+    """
+
+    def pull(
+        g: Array, *arrays: Array, count: int, wanted: Sequence[bool], **params: Any
+    ) -> tuple[Array, ...]:
+        grads = backward(g, arrays[:count], wanted, *arrays[count:], **params)
+        return tuple(grad for grad, want in zip(grads, wanted) if want)
+
+    pullback = JointOp(f"{name} backward", pull)
+
+    def rule(g: Array, out: Any, wanted: Sequence[Any], *args: Array, save: bool, **params: Any) -> Any:
+        if not isinstance(g, Tensor):
+            return backward(g, out, wanted, *args, **params)
+        if recording.get() or expands():
+            xs, y = expanded(kernel, args, wanted, params | {"save": save})
+            grads = Sweeps([y], [x for x, want in zip(xs, wanted) if want])([g], bool(recording.get()))
+        else:  # a tracer is listening, so the kernel must go through the door too
+            flags = tuple(map(bool, wanted))
+            grads = pullback(*map(constant, (g, *out, *args)), count=len(out), wanted=flags, **params)
+        remaining = iter(grads)
+        return [next(remaining) if want else None for want in wanted]
+
+    kernel = JointOp(name, forward, rule, reads_out=reads_out, reads_args=reads_args)
+    kernel.definition = lambda *operands, save, **params: definition(*operands, **params)
+
+    def call(*operands: Any, **params: Any) -> Any:
+        if when(*operands, **params) and not expands():
+            save = any(map(node_of, operands)) and bool(recording.get())
+            out = kernel(*operands, save=save, **params)
+            return out[0] if results == 1 else out[:results]
+        out = definition(*operands, **params)
+        # The definition may end in a view, but the kernel's result is none.
+        return fresh(as_tensor(out)) if results == 1 else (fresh(out[0]), *map(constant, out[1:]))
+
+    call.__doc__ = definition.__doc__
+    return call
+
+
+def expands() -> bool:
+    return isinstance(interpreter.get(), Client) and any(client.expands for client in clients())
