@@ -1,4 +1,4 @@
-"""Plot every optimizer's path down one loss surface, Beale's function.
+"""Plot every first-order optimizer's path down one loss surface, Beale's function.
 
 python -m autograd_lite.examples.optimizer_paths --out optimizer_paths.png
 """

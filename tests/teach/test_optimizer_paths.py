@@ -5,10 +5,10 @@ from autograd_lite import optim
 from autograd_lite.examples import optimizer_paths as example
 
 
-def test_every_optimizer_is_there_and_gets_down_the_valley():
+def test_every_first_order_optimizer_is_there_and_gets_down_the_valley():
     assert {make.func for make in example.OPTIMIZERS.values()} == {
         item for item in vars(optim).values() if isinstance(item, type) and issubclass(item, optim.Optimizer)
-    } - {optim.Optimizer}
+    } - {optim.Optimizer, optim.LBFGS}
     for name, make in example.OPTIMIZERS.items():
         path = example.descend(make, 150)
         assert example.beale(*path[-1]) < example.beale(*path[0]) / 100, name
