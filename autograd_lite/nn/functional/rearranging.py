@@ -7,6 +7,7 @@ from typing import Any
 
 import numpy as np
 
+from ...arrays import fresh
 from ...core import Tensor, as_tensor
 from ..inputs import InputError, check_choice, sizes
 from ..settings import whole
@@ -35,13 +36,13 @@ def pad(input: Any, pad: Sequence[int], mode: str = "constant", value: float | N
         if min(left, length + before + after) < 0 or max(before, after) > max(most, 0):
             raise InputError(f"pad={tuple(pad)} is too much for mode={mode!r} on an input of shape {x.shape}")
     if not pairs:
-        return x.copy()
+        return fresh(x)
     crop = tuple(slice(max(-before, 0), min(after, 0) or None) for before, after in pairs)
     options: Any = {"constant_values": 0 if value is None else value} if mode == "constant" else {}
     cropping = min(flat) < 0
     source: Any = x[crop] if cropping and crop_first else x
     out = as_tensor(np.pad(source, np.maximum(pairs, 0), **options, mode=NUMPY_MODES[mode]))  # type: ignore[call-overload]
-    return out[crop] if cropping and not crop_first else out
+    return fresh(out[crop] if cropping and not crop_first else out)
 
 
 def unfold(input: Any, kernel_size: Any, dilation: Any = 1, padding: Any = 0, stride: Any = 1) -> Tensor:
@@ -61,7 +62,7 @@ def unfold(input: Any, kernel_size: Any, dilation: Any = 1, padding: Any = 0, st
     places = rows[:, None, :, None] * padded.shape[-1] + columns[:, None]
     patches = np.take(padded.reshape(*x.shape[:-2], math.prod(padded.shape[-2:])), places.ravel(), axis=-1)
     area = math.prod(kernel)
-    return as_tensor(patches.reshape(*x.shape[:-3], x.shape[-3] * area, places.size // area))
+    return fresh(patches.reshape(*x.shape[:-3], x.shape[-3] * area, places.size // area))
 
 
 def pixel_shuffle(input: Any, upscale_factor: int) -> Tensor:
@@ -75,7 +76,7 @@ def pixel_shuffle(input: Any, upscale_factor: int) -> Tensor:
         )
     *batch, channels, height, width = x.shape
     blocks = x.reshape(math.prod(batch) * channels // r**2, r, r, height, width).transpose(0, 3, 1, 4, 2)
-    return blocks.reshape(*batch, channels // r**2, height * r, width * r).copy()
+    return fresh(blocks.reshape(*batch, channels // r**2, height * r, width * r))
 
 
 def unflatten(input: Any, axis: int, sizes: Sequence[int]) -> Tensor:

@@ -5,6 +5,7 @@ from typing import Any
 
 import numpy as np
 
+from ...arrays import constant
 from ...core import Tensor
 from ..habits import explains_keywords
 from ..inputs import InputError, alike, within
@@ -41,7 +42,7 @@ def gaussian_nll_loss(
     check_fits("gaussian_nll_loss", "var", var, x)
     var = within(var, low=0, high=math.inf, what="a variance", remedy=": predict it through exp or softplus")
     # As in PyTorch, a variance that is raised to eps keeps its gradient, so that it can grow again.
-    var = np.where(var < eps, var - var.detach() + float(eps), var)
+    var = np.where(var < eps, var - constant(var) + float(eps), var)
     losses = 0.5 * (np.log(var) + np.square(x - y) / var)
     return reduced(losses + 0.5 * math.log(2 * math.pi) if full else losses, reduction)
 

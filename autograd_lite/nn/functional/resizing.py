@@ -1,24 +1,17 @@
-"""Resizing signals, images and volumes, one axis at a time.
-
-Each entry of the result is a weighted sum of a few entries of the input: its taps. Which they are, and their
-weights, depend only on the lengths.
-"""
+"""Resizing signals, images and volumes."""
 
 import math
-from collections.abc import Callable
-from functools import lru_cache
 from typing import Any
 
 import numpy as np
-from numpy.typing import NDArray
 
+from ... import kernels
 from ...core import Tensor, as_tensor
+from ...kernels.taps import Sampling, taps
+from ...ops.fused import fused
 from ..inputs import InputError, check_choice, floating, sizes
 from ..settings import POSITIVE, several
 from .pooling import adaptive_avg_pool1d, adaptive_avg_pool2d, adaptive_avg_pool3d
-
-Floats = NDArray[np.floating[Any]]
-Taps = tuple[NDArray[np.intp], Floats]  # positions in the input and weights, each (taps, new length)
 
 ANY = (1, 2, 3)
 AXES = {"nearest": ANY, "nearest-exact": ANY, "area": ANY, "linear": (1,), "trilinear": (3,)}
@@ -68,63 +61,33 @@ def interpolate(
     if mode == "area":
         return (adaptive_avg_pool1d, adaptive_avg_pool2d, adaptive_avg_pool3d)[len(old) - 1](x, new)
     exact = scale_factor is not None and not recompute_scale_factor
-    out = x
-    for axis, (length, count) in enumerate(zip(old, new)):
-        step = 1 / factors[axis] if exact else length / count
-        if align_corners:
-            step = (length - 1) / (count - 1) if count > 1 else 0.0
-        table = taps(mode, length, count, step, bool(align_corners), bool(antialias))
-        out = resample(out, table, axis - len(old))
-    return out
+    steps = [1 / factor for factor in factors] if exact else [a / b for a, b in zip(old, new)]
+    if align_corners:
+        steps = [(a - 1) / (b - 1) if b > 1 else 0.0 for a, b in zip(old, new)]
+    flags = (bool(align_corners), bool(antialias))
+    return as_tensor(resize(x, axes=tuple(Sampling(mode, *each, *flags) for each in zip(old, new, steps))))
 
 
-def resample(x: Any, table: Taps, axis: int) -> Any:
-    positions, weights = table
-    if len(positions) == 1:
-        return np.take(x, positions[0], axis)
-    weights = weights.astype(x.dtype).reshape(*weights.shape, *[1] * (-1 - axis))
-    terms = (np.take(x, at, axis) * weight for at, weight in zip(positions, weights))
-    return sum(terms, next(terms))
+def weighted_taps(x: Any, axes: tuple[Sampling, ...]) -> Any:
+    """Along each of the last axes in turn, the weighted sum of each entry's taps."""
+    for axis, (positions, weights) in enumerate(map(taps, axes), -len(axes)):
+        if len(positions) == 1:
+            x = np.take(x, positions[0], axis)
+        else:
+            weights = weights.astype(x.dtype).reshape(*weights.shape, *[1] * (-1 - axis))
+            terms = [np.take(x, at, axis) * weight for at, weight in zip(positions, weights)]
+            x = sum(terms[1:], terms[0])
+    return x
 
 
-def triangle(distance: Floats) -> Floats:
-    return np.maximum(1 - abs(distance), 0)
-
-
-def cubic(distance: Floats, a: float) -> Floats:
-    """Keys's kernel, whose slope at 1 is `a`."""
-    d = np.minimum(abs(distance), 2)
-    return np.where(d < 1, ((a + 2) * d - (a + 3)) * d * d + 1, a * (d - 1) * (d - 2) ** 2)
-
-
-def lanczos(distance: Floats) -> Floats:
-    return np.sinc(distance) * np.sinc(distance / 3) * (abs(distance) < 3)
-
-
-# How far each reaches, and its weight at a distance. These are Pillow's.
-FILTERS: dict[str, tuple[int, Callable[[Floats], Floats]]] = {
-    "bilinear": (1, triangle),
-    "bicubic": (2, lambda distance: cubic(distance, -0.5)),
-    "lanczos": (3, lanczos),
-}
-
-
-@lru_cache(maxsize=256)
-def taps(mode: str, length: int, count: int, step: float, align_corners: bool, antialias: bool) -> Taps:
-    """For `count` entries that lie `step` apart among `length`."""
-    index = np.arange(count)
-    if "nearest" in mode:  # in float32, so that a position on a border rounds as PyTorch's does
-        centres = (index + 0.5 * (mode == "nearest-exact")).astype(np.float32) * np.float32(step)
-        return np.minimum(centres.astype(np.intp), length - 1)[None], np.ones((1, count))
-    if count == length and (antialias or mode != "bicubic"):
-        return index[None], np.ones((1, count))
-    centres = index * step if align_corners and not antialias else (index + 0.5) * step - 0.5
-    if antialias:  # the filter widens as the image shrinks, and what falls outside is left out
-        (reach, weigh), width = FILTERS[mode], max(step, 1)
-        positions = np.floor(centres - reach * width) + 1 + np.arange(math.ceil(2 * reach * width))[:, None]
-        weights = weigh((positions - centres) / width) * (positions >= 0) * (positions < length)
-        weights /= weights.sum(axis=0)
-    else:  # the edge repeats
-        positions = np.floor(centres) + np.array([-1, 0, 1, 2] if mode == "bicubic" else [0, 1])[:, None]
-        weights = cubic(positions - centres, -0.75) if mode == "bicubic" else triangle(positions - centres)
-    return positions.clip(0, length - 1).astype(np.intp), weights
+resize = fused(
+    "interpolate",
+    weighted_taps,
+    lambda x, save, axes: (kernels.resizing.resize(x, axes),),
+    lambda g, out, wanted, x, axes: (kernels.resizing.resize(g, axes, transposed=True),),
+    lambda x, axes: kernels.serves(
+        x.dtype, max(x.size, math.prod(x.shape[:2]) * math.prod(axis.new_length for axis in axes))
+    ),
+    reads_out=False,
+    reads_args=False,
+)

@@ -4,6 +4,7 @@ from typing import Any
 
 import numpy as np
 
+from ...arrays import fresh
 from ...core import Tensor, as_tensor
 from ..habits import explains_keywords
 from ..inputs import InputError, alike, floating
@@ -16,7 +17,7 @@ def normalize(input: Any, p: float = 2.0, axis: Any = 1, eps: float = 1e-12) -> 
     NOT_NEGATIVE.check("eps", eps)
     x: Any = floating(input)
     if not x.ndim:
-        return normalize(x[None], p, axis, eps).reshape(())
+        return fresh(normalize(x[None], p, axis, eps).reshape(()))
     axes = tuple(axis) if np.ndim(axis) else axis
     if axes is not None and not all(-x.ndim <= each < x.ndim for each in np.ravel(axes)):
         raise InputError(f"an input of shape {x.shape} has no axis {axis}: for its last axis, give axis=-1")

@@ -5,6 +5,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import DTypeLike
 
+from ...arrays import assign
 from ...core import Tensor, as_tensor
 from ...ops.arguments import integers
 from .. import functional as F
@@ -76,14 +77,14 @@ class BatchNorm(ChannelNorm):
                 f"(batch, {self.num_features}, ...), but has shape {shape}"
             )
         tracking = self.training and self.track_running_stats
-        count = self.num_batches_tracked + 1 if tracking else 1
+        count: Any = self.num_batches_tracked + 1 if tracking else 1
         mean, var = (self.running_mean, self.running_var) if tracking or not self.training else (None, None)
         momentum = 1 / count if self.momentum is None else self.momentum
         out = F.batch_norm(
             input, mean, var, self.weight, self.bias, self.training or mean is None, momentum, self.eps
         )
         if tracking:
-            fill(self.num_batches_tracked, count)
+            assign(self.num_batches_tracked, count)
         return out
 
 
