@@ -17,7 +17,7 @@ from .module import Module, Parameter
 
 
 class Container(Module):
-    _kind: type = Module  # of the attributes that are entries
+    _entry_kind: type = Module  # of the attributes that are entries
 
     def _entry(self, item: Any) -> Any:
         """`item` as it is kept."""
@@ -29,11 +29,11 @@ class Container(Module):
         return item
 
     def _items(self) -> dict[str, Any]:
-        return {name: item for name, item in vars(self).items() if isinstance(item, self._kind)}
+        return {name: item for name, item in vars(self).items() if isinstance(item, self._entry_kind)}
 
 
 class OfParameters(Container):
-    _kind = Tensor  # `functional_call` puts plain tensors in their place
+    _entry_kind = Tensor  # `functional_call` puts plain tensors in their place
 
     def _entry(self, item: Any) -> Parameter:
         if not isinstance(item, (Tensor, np.ndarray)):
@@ -43,24 +43,26 @@ class OfParameters(Container):
 
 class ListContainer(Container):
     @cached_property
-    def _names(self) -> list[str]:
+    def _entry_names(self) -> list[str]:
         """The names of the entries, kept so that indexing and appending take constant time."""
         return list(self._items())
 
     def __setattr__(self, name: str, value: Any) -> None:
-        names, new, old = self._names, name not in vars(self), vars(self).get(name)
+        names, new, old = self._entry_names, name not in vars(self), vars(self).get(name)
         super().__setattr__(name, value)
-        if new and isinstance(value, self._kind):
+        if new and isinstance(value, self._entry_kind):
             names.append(name)
-        elif isinstance(value, self._kind) != isinstance(old, self._kind):
-            del vars(self)["_names"]
+        elif isinstance(value, self._entry_kind) != isinstance(old, self._entry_kind):
+            del vars(self)["_entry_names"]
 
     def __delattr__(self, name: str) -> None:
         super().__delattr__(name)
-        vars(self).pop("_names", None)
+        vars(self).pop("_entry_names", None)
 
     def __getstate__(self) -> dict[str, Any]:
-        return {name: item for name, item in vars(self).items() if name != "_names"}  # a copy makes its own
+        return {
+            name: item for name, item in vars(self).items() if name != "_entry_names"
+        }  # a copy makes its own
 
     def _like(self, items: Iterable[Any]) -> Any:
         """A new container of these entries."""
@@ -73,23 +75,23 @@ class ListContainer(Container):
 
     def _cut(self, start: int) -> list[Any]:
         """Take off the entries from `start` on. Those that are put back get new numbers."""
-        names = self._names[start:]
-        del self._names[start:]
+        names = self._entry_names[start:]
+        del self._entry_names[start:]
         return [vars(self).pop(name) for name in names]
 
     def __len__(self) -> int:
-        return len(self._names)
+        return len(self._entry_names)
 
     def __iter__(self) -> Iterator[Any]:
-        return map(vars(self).__getitem__, tuple(self._names))
+        return map(vars(self).__getitem__, tuple(self._entry_names))
 
     def __getitem__(self, index: int | slice) -> Any:
         if isinstance(index, slice):
-            return self._like(vars(self)[name] for name in self._names[index])
-        return vars(self)[self._names[self._position(index)]]
+            return self._like(vars(self)[name] for name in self._entry_names[index])
+        return vars(self)[self._entry_names[self._position(index)]]
 
     def __setitem__(self, index: int, item: Any) -> None:
-        setattr(self, self._names[self._position(index)], self._entry(item))
+        setattr(self, self._entry_names[self._position(index)], self._entry(item))
 
     def __delitem__(self, index: int | slice) -> None:
         gone = range(len(self))[index] if isinstance(index, slice) else [self._position(index)]
@@ -152,7 +154,7 @@ class Sequential(ModuleList):
 
     def __getitem__(self, index: int | slice) -> Any:
         if isinstance(index, slice):
-            return Sequential({name: vars(self)[name] for name in self._names[index]})
+            return Sequential({name: vars(self)[name] for name in self._entry_names[index]})
         return super().__getitem__(index)
 
     def __mul__(self, times: int) -> "Sequential":
@@ -168,7 +170,7 @@ class Sequential(ModuleList):
 
     def forward(self, input: Any) -> Any:
         modules = vars(self)
-        for name in self._names:
+        for name in self._entry_names:
             input = modules[name](input)
         return input
 
@@ -192,7 +194,7 @@ class DictContainer(Container):
         return reversed(self._items())
 
     def __contains__(self, key: str) -> bool:
-        return isinstance(vars(self).get(key), self._kind)
+        return isinstance(vars(self).get(key), self._entry_kind)
 
     def __getitem__(self, key: str) -> Any:
         if key not in self:

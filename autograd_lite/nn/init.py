@@ -15,6 +15,8 @@ from .module import Parameter
 
 def fill(tensor: Tensor, values: Any) -> Tensor:
     """`tensor` may also be a view, or an array such as `weight.data`."""
+    if not np.can_cast(np.asarray(values).dtype, tensor.dtype, "same_kind"):
+        raise TypeError(f"a tensor of {tensor.dtype} cannot hold these values: give it a floating dtype")
     with no_grad():
         tensor[...] = values
     return tensor

@@ -63,8 +63,8 @@ class Module:
 
     training = True
     _buffers: Mapping[str, bool] = {}  # name -> whether it goes into state_dict()
-    _hooks: Hooks | None = None
-    _search: Search | None = None
+    _forward_hooks: Hooks | None = None
+    _member_search: Search | None = None
     _stand_ins: list[Member] | None = None  # its members during a `functional_call`
 
     def __new__(cls, *args: Any, **kwargs: Any) -> Self:
@@ -80,9 +80,9 @@ class Module:
 
     def __call__(self, *args: Any, **kwargs: Any) -> Any:
         try:
-            if self._hooks is None:
+            if self._forward_hooks is None:
                 return self.forward(*args, **kwargs)
-            return self._hooks.run(self, args, kwargs)
+            return self._forward_hooks.run(self, args, kwargs)
         except InputError as error:
             if not error.located:
                 error.args, error.located = (f"{type(self).__name__}({self.extra_repr()}): {error}",), True
@@ -108,7 +108,7 @@ class Module:
         self, hook: Callable[..., Any], *, prepend: bool = False, with_kwargs: bool = False
     ) -> Hook:
         """Call `hook(module, args)` before `forward`. Its result, if any, replaces `args`."""
-        return Hook(vars(self).setdefault("_hooks", Hooks()).before, hook, prepend, with_kwargs)
+        return Hook(vars(self).setdefault("_forward_hooks", Hooks()).before, hook, prepend, with_kwargs)
 
     def register_forward_hook(
         self,
@@ -119,7 +119,9 @@ class Module:
         always_call: bool = False,
     ) -> Hook:
         """Call `hook(module, args, output)` after `forward`. Its result, if any, replaces `output`."""
-        return Hook(vars(self).setdefault("_hooks", Hooks()).after, hook, prepend, with_kwargs, always_call)
+        return Hook(
+            vars(self).setdefault("_forward_hooks", Hooks()).after, hook, prepend, with_kwargs, always_call
+        )
 
     # Finding what a module holds
 
@@ -267,7 +269,7 @@ class Module:
         for name, argument in inspect.signature(type(self).__init__).parameters.items():
             value = vars(self).get(name, argument.default)
             if name == "bias" and not isinstance(value, bool):
-                value = value is not None
+                value = value is not None or vars(self).get("weight", ...) is None  # implied by affine=False
             if name in vars(self) and isinstance(value, (int, float, str, tuple)):
                 if argument.default is argument.empty:
                     parts.append(repr(value))
@@ -313,11 +315,11 @@ def members(module: Module) -> list[Member]:
         elif isinstance(item, PLAIN):
             if search is None:
                 search = Search(
-                    (Module, Parameter), (len(LIVE.modules), LIVE.parameters_made), module._search
+                    (Module, Parameter), (len(LIVE.modules), LIVE.parameters_made), module._member_search
                 )
             found += [(path, inner, True) for path, inner in search.items(name, item)]
-    if module._search is not None or (search is not None and search.data):
-        vars(module)["_search"] = search
+    if module._member_search is not None or (search is not None and search.data):
+        vars(module)["_member_search"] = search
     return found
 
 

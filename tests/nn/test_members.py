@@ -150,6 +150,20 @@ def test_a_dataclass_is_a_module_like_any_other(options):
     assert_array_equal(copy.deepcopy(model)(np.ones(2)).data, model(np.ones(2)).data)
 
 
+def test_a_module_may_keep_its_own_private_names():
+    net = nn.Sequential(nn.Linear(1, 1))
+    net._hooks, net._search, net._names = [], "beam", {}
+    assert net([1.0]).shape == (1,) and names(net) == ["0.weight", "0.bias"]
+
+
+def test_initialisation_reaches_the_base_of_a_view_and_rounds_nothing_away():
+    layer = nn.Linear(1, 2)
+    nn.init.constant_(layer.bias[1:], 7)
+    assert layer.bias[1].item() == 7
+    with pytest.raises(TypeError, match="floating dtype"):
+        nn.init.uniform_(ag.Tensor([0, 0]))
+
+
 def test_get_submodule():
     net = module(blocks=[nn.Sequential(nn.ReLU())], fc=nn.Linear(1, 1))
     assert all(net.get_submodule(name) is each for name, each in net.named_modules())
