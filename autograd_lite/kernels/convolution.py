@@ -207,3 +207,23 @@ def channel_sums(y: Array) -> Array:
         y.size // channels, 64 // min(channels, 64)
     )  # some pixels side by side fill the lanes
     return added(column_sums(y.reshape(-1, wide)).reshape(-1, channels))
+
+
+def conv_backward(
+    g: Array, wanted: Sequence[Any], x: Array, weight: Array, bias: Array | None, window: Window, groups: int
+) -> tuple[Array | None, ...]:
+    g = to_first(channels_last(g))
+    if wanted[1]:
+        of_weight, of_bias = conv_weight(x, g, window, groups)
+    else:
+        of_weight, of_bias = None, channel_sums(g) if wanted[2] else None
+    return conv_transpose(g, weight, None, window, groups) if wanted[0] else None, of_weight, of_bias
+
+
+def conv_transpose_backward(
+    g: Array, wanted: Sequence[Any], y: Array, weight: Array, bias: Array | None, window: Window, groups: int
+) -> tuple[Array | None, ...]:
+    g = to_first(channels_last(g))
+    of_weight = conv_weight(g, y, window, groups)[0] if wanted[1] else None
+    of_bias = channel_sums(g) if wanted[2] else None
+    return conv(g, weight, None, window, groups) if wanted[0] else None, of_weight, of_bias

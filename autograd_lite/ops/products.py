@@ -2,12 +2,14 @@
 
 import math
 import operator
+from functools import cache
 from itertools import chain, pairwise
 from typing import Any
 
 import numpy as np
 from numpy.lib.array_utils import normalize_axis_tuple
 
+from .. import kernels
 from ..arrays import FUNCTIONS, Array, deliver, implements
 from ..core import Op, as_tensor
 from .arguments import implements_if_present, integers, tensors
@@ -20,9 +22,42 @@ def rows(x: Array) -> Array:
     return x if x.ndim == 2 else x.reshape(math.prod(x.shape[:-1]), x.shape[-1])
 
 
+@cache
+def blas_has_matrix_units() -> bool:
+    """Apple's has, and so outruns any code on vector registers. Its threads also sleep when idle."""
+    return bool(np.show_config("dicts")["Build Dependencies"].get("blas", {}).get("name") == "accelerate")
+
+
+def kernel_multiplies(a: Array, b: Array) -> bool:
+    """BLAS is about as quick, but its threads would go on spinning, and take the cores from the kernels."""
+    work = a.size and (a.shape[-2] + 4) * b.size // 32
+    if work < kernels.WORTH_COMPILING and kernels.forced_on is None:
+        return False
+    work = min(work, kernels.WORTH_A_HINT - 1)  # alone, a product is no reason to install Numba
+    return a.dtype == b.dtype and not blas_has_matrix_units() and kernels.serves(a.dtype, work)
+
+
+def by_blas(a: Array, b: Array) -> Array:
+    return a.dot(b) if len(b) == 1 or a.size < 4096 else a @ b  # dot: less overhead, quick outer products
+
+
+def times(a: Array, b: Array, bias: Array = None) -> Array:
+    """`a @ b + bias`, for two matrices of a layer."""
+    if type(a) is not np.ndarray or type(b) is not np.ndarray:
+        out = a @ b
+    elif kernel_multiplies(a, b):
+        return kernels.product.matmul(a, b, bias)
+    else:
+        out = by_blas(a, b)
+    if bias is not None:
+        out += bias
+    return out
+
+
 def product(a: Array, b: Array) -> Array:
+    # Products in float64 stay with BLAS: their usual neighbours are not kernels but LAPACK's routines.
     if type(a) is type(b) is np.ndarray and a.ndim == b.ndim == 2 and a.shape[1] == len(b):
-        return a.dot(b) if len(b) == 1 or a.size < 4096 else a @ b  # dot: less overhead, quick outer products
+        return times(a, b) if a.dtype == np.float32 else by_blas(a, b)
     shape_a, shape_b = getattr(a, "shape", ()), getattr(b, "shape", ())
     if not shape_a or not shape_b or shape_a[-1] != shape_b[-min(2, len(shape_b))]:
         raise ValueError(
@@ -30,7 +65,15 @@ def product(a: Array, b: Array) -> Array:
             "the rows of the second (use * for a scalar)"
         )
     if a.ndim > 2 and b.ndim == 2:  # one large product is quicker than a stack of small ones
-        return (rows(a) @ b).reshape(*a.shape[:-1], b.shape[1])
+        return product(rows(a), b).reshape(*a.shape[:-1], b.shape[1])
+    if (
+        a.ndim > 2
+        and shape_a[:-2] == shape_b[:-2]
+        and a.dtype == np.float32
+        and min(shape_b[-2:]) >= 8
+        and kernel_multiplies(a, b)
+    ):
+        return kernels.product.matmul(a, b)
     return a @ b
 
 

@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 from numpy.lib.array_utils import normalize_axis_index, normalize_axis_tuple
 
+from .. import kernels
 from ..arrays import FUNCTIONS, Array, follow, implements
 from ..arrays.indexing import MOVES
 from ..arrays.views import layout_of, view
@@ -22,9 +23,17 @@ def batch_reshape(op: Op, mapped: Mapped, x: Array, shape: tuple[int, ...]) -> A
     return op(x, shape=(len(x), *[math.prod(x.shape[1:]) // known if n == -1 else n for n in shape]))
 
 
+def in_shape(x: Array, shape: tuple[int, ...]) -> Array:
+    # NumPy is slow to flatten a convolution's result, whose channels are last in memory.
+    flattens = x.ndim > 2 and len(shape) == 2 and x.strides[1] == x.itemsize < x.strides[-1]
+    return (kernels.layout.channels_first(x) if flattens and kernels.serves(x.dtype, x.size) else x).reshape(
+        shape
+    )
+
+
 reshaped = Op(
     "reshape",
-    lambda x, shape: x.reshape(shape),
+    in_shape,
     lambda g, out, x, shape: g.reshape(x.shape),
     batch=batch_reshape,
     **MOVES,

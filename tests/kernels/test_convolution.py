@@ -31,7 +31,7 @@ def guards(monkeypatch):
     yield
     monkeypatch.undo()
     for array in made:
-        expected = np.nan if array.dtype.kind == "f" else 77
+        expected = np.nan if array.dtype.kind == "f" else array.dtype.type(77)
         np.testing.assert_array_equal(np.r_[array[:GUARD], array[-GUARD:]], expected)
 
 
@@ -151,8 +151,15 @@ def test_pooling(guards, dtype):
             (window, trial % 3 == 0, [None, -4][trial % 7 == 0]),
         )
         with kernels.forced(False):
-            maxima, pullback = ag.vjp(lambda x, window=window: pooling.max_pool(x, window=window)[0], x)
-            expected = [maxima, maxima, pooling.max_pool(ag.Tensor(x), window=window)[1], *pullback(g)]
+            maxima, pullback = ag.vjp(
+                lambda x, window=window: pooling.max_pool(x, window=window, indices=True)[0], x
+            )
+            expected = [
+                maxima,
+                maxima,
+                pooling.max_pool(ag.Tensor(x), window=window, indices=True)[1],
+                *pullback(g),
+            ]
             means, pullback = ag.vjp(
                 partial(pooling.avg_pool, window=window, count_include_pad=how[1], divisor=how[2]), x
             )

@@ -8,7 +8,14 @@ import numpy as np
 import pytest
 
 import autograd_lite as ag
+from autograd_lite import kernels
 from autograd_lite.nn import functional as F
+
+
+@pytest.fixture(params=[False, True], ids=["definition", "kernel"], autouse=True)
+def both_ways(request):
+    with kernels.forced(request.param):
+        yield
 
 
 def tap_slices(kernel, stride, dilation, out):

@@ -7,9 +7,11 @@ from typing import Any
 
 import numpy as np
 
+from ... import kernels
 from ...arrays import Array
 from ...core import Tensor
 from ...kernels.windows import Sizes, Window
+from ...ops.fused import fused
 from ..inputs import InputError, alike, check_choice, check_shape, sizes
 from .geometry import batched, batched_like, fold, named, sliding, unfold
 
@@ -24,18 +26,44 @@ def with_bias(out: Array, bias: Array) -> Array:
     return np.moveaxis(out if bias is None else out + bias.reshape(-1, *[1] * (out.ndim - 1)), -1, 0)
 
 
-def conv(x: Array, weight: Array, bias: Array, window: Window, groups: int) -> Array:
+def filter_patches(x: Array, weight: Array, bias: Array, window: Window, groups: int) -> Array:
     """The filters times the patches."""
     patches = unfold(np.moveaxis(x, 0, -1), window=window)
     columns = patches.reshape(groups, math.prod(weight.shape[1:]), math.prod(window.out) * len(x))
     return with_bias((filters(weight, groups) @ columns).reshape(len(weight), *window.out, len(x)), bias)
 
 
-def conv_transpose(x: Array, weight: Array, bias: Array, window: Window, groups: int) -> Array:
-    """The adjoint of `conv`: each entry scales the filters, and their copies are added where they overlap."""
+def spread_filters(x: Array, weight: Array, bias: Array, window: Window, groups: int) -> Array:
+    """The adjoint: each entry scales the filters, and their copies are added where they overlap."""
     columns = np.moveaxis(x, 0, -1).reshape(groups, len(weight) // groups, math.prod(window.out) * len(x))
     shape = (groups * weight.shape[1], *window.kernel, *window.out, len(x))
     return with_bias(fold((filters(weight, groups).mT @ columns).reshape(shape), window=window), bias)
+
+
+def is_large(x: Array, weight: Array, bias: Array, window: Window, groups: int) -> bool:
+    """The definition sweeps the patches about three times, besides its product."""
+    patches = len(x) * math.prod(window.out) * math.prod(weight.shape[1:]) * groups
+    return kernels.serves(x.dtype, patches * (3 + len(weight) / groups / 16))
+
+
+conv = fused(
+    "conv",
+    filter_patches,
+    lambda *arrays, save, window, groups: (kernels.convolution.conv(*arrays, window, groups),),
+    lambda g, out, *rest, window, groups: kernels.convolution.conv_backward(g, *rest, window, groups),
+    is_large,
+    reads_out=False,
+)
+conv_transpose = fused(
+    "conv_transpose",
+    spread_filters,
+    lambda *arrays, save, window, groups: (kernels.convolution.conv_transpose(*arrays, window, groups),),
+    lambda g, out, *rest, window, groups: kernels.convolution.conv_transpose_backward(
+        g, *rest, window, groups
+    ),
+    is_large,
+    reads_out=False,
+)
 
 
 def margins(padding: Any, kernel: Sizes, stride: Sizes, dilation: Sizes) -> tuple[Sizes, Sizes]:

@@ -1,29 +1,52 @@
 """Linear maps and flattening."""
 
 import math
+from functools import lru_cache
 from typing import Any
+
+import numpy as np
 
 from ...arrays import Array
 from ...core import Op, Tensor, as_tensor
-from ...ops.products import rows
+from ...ops.batching import Mapped
+from ...ops.products import kernel_multiplies, rows, times
 from ..habits import explains_keywords
 from ..inputs import InputError, alike
 
+ones = lru_cache(maxsize=16)(np.ones)
 
-def affine_map(x: Array, weight: Array, bias: Array) -> Array:
-    out = rows(x) @ weight.T
-    if bias is not None:
-        out += bias
-    return out.reshape(*x.shape[:-1], len(weight))
+
+def times_rows(x: Array, matrix: Array, bias: Array = None) -> Array:
+    if x.ndim == 2:
+        return times(x, matrix, bias)
+    return times(rows(x), matrix, bias).reshape(*x.shape[:-1], matrix.shape[1])
+
+
+def bias_gradient(g: Array, out: Array, x: Array, weight: Array, bias: Array) -> Array:
+    """The sum of the rows. A product is several times as quick, but only the kernel's is safe from drift."""
+    g = rows(g)
+    if type(g) is np.ndarray and (len(g) <= 1024 or kernel_multiplies(g.T[:1], g)):
+        return times(ones((1, len(g)), g.dtype), g)[0]
+    return g
+
+
+def batch_affine(op: Op, mapped: Mapped, x: Array, weight: Array, bias: Array) -> Array:
+    if not any(mapped[1:]):
+        return op(x, weight, bias)
+    example = x.shape[mapped[0] : -1]
+    out = x.reshape(*x.shape[: mapped[0]], math.prod(example), x.shape[-1]) @ weight.mT
+    out = out if bias is None else out + bias[..., None, :]
+    return out.reshape(len(out), *example, out.shape[-1])
 
 
 affine = Op(
     "linear",
-    affine_map,
-    lambda g, out, x, weight, bias: (rows(g) @ weight).reshape(x.shape),
-    lambda g, out, x, weight, bias: rows(g).T @ rows(x),
-    lambda g, out, x, weight, bias: g,
+    lambda x, weight, bias: times_rows(x, weight.T, bias),
+    lambda g, out, x, weight, bias: times_rows(g, weight),
+    lambda g, out, x, weight, bias: times(rows(g).T, rows(x)),
+    bias_gradient,
     reads_out=False,
+    batch=batch_affine,
 )
 
 

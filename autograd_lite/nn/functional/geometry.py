@@ -11,9 +11,11 @@ from typing import Any, TypeVar
 
 import numpy as np
 
-from ...arrays import Array
+from ...arrays import Array, fresh
+from ...arrays.indexing import MOVES
 from ...core import Op, Tensor
 from ...kernels.windows import Sizes, Window
+from ...ops.batching import broadcasting
 from ..inputs import InputError
 
 Function = TypeVar("Function", bound=Callable[..., Any])
@@ -36,7 +38,7 @@ def batched(name: str, x: Tensor, axes: int) -> Tensor:
 
 
 def batched_like(x: Tensor, out: Tensor) -> Tensor:
-    return out if out.ndim == x.ndim else out.squeeze(0)
+    return out if out.ndim == x.ndim else fresh(out.squeeze(0))
 
 
 @lru_cache(maxsize=1024)
@@ -101,6 +103,6 @@ def sum_of_patches(patches: Array, window: Window) -> Array:
     return x
 
 
-LINEAR: dict[str, Any] = {"selects": True, "reads_out": False, "reads_args": False}
+LINEAR: dict[str, Any] = {**MOVES, "batch": broadcasting}
 unfold: Op = Op("unfold", patches_of, lambda g, out, x, window: fold(g, window=window), **LINEAR)
 fold: Op = Op("fold", sum_of_patches, lambda g, out, x, window: unfold(g, window=window), **LINEAR)

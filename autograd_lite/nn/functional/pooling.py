@@ -7,9 +7,12 @@ from typing import Any
 
 import numpy as np
 
-from ...arrays import Array
-from ...core import Tensor, as_tensor, value_of
+from ... import kernels
+from ...arrays import Array, constant
+from ...core import Op, Tensor
 from ...kernels.windows import Bins, Sizes, Window, areas
+from ...ops.batching import broadcasting
+from ...ops.fused import fused
 from ..inputs import InputError, floating, sizes
 from .geometry import batched, batched_like, named, sliding, unfold
 
@@ -28,11 +31,14 @@ def first_maxima(x: Array, window: Window | Bins) -> Array:
     )
 
 
-def max_pool(x: Array, window: Window | Bins) -> tuple[Array, Array]:
-    """Each window's maximum, and the number of its pixel."""
+choose = Op("first_maxima", first_maxima, None, batch=broadcasting)
+
+
+def window_maxima(x: Array, window: Window | Bins, indices: bool) -> tuple[Array, Array]:
+    """Each window's maximum, and the number of its pixel, which a kernel leaves out unless `indices`."""
     batch, channels, pixels = *x.shape[:2], math.prod(window.size)
     planes = np.moveaxis(x, 0, -1).reshape(channels, pixels, batch)
-    chosen = first_maxima(value_of(planes), window=window)
+    chosen = choose(constant(planes), window=window)
     out = planes.reshape(-1)[
         chosen * batch + (np.arange(channels)[:, None, None] * pixels * batch + np.arange(batch))
     ]
@@ -51,11 +57,37 @@ def sum_pool(x: Array, window: Window | Bins) -> Array:
     return x
 
 
-def avg_pool(x: Array, window: Window | Bins, count_include_pad: bool, divisor: int | None) -> Array:
+def window_means(x: Array, window: Window | Bins, count_include_pad: bool, divisor: int | None) -> Array:
     """Each window's sum, over its area or a given divisor."""
     wide = x.astype(np.float32) if x.dtype == np.float16 else x
     out = sum_pool(wide, window) / np.asarray(divisor or areas(window, count_include_pad), wide.dtype)
     return out if wide is x else out.astype(x.dtype)
+
+
+def is_large(x: Array, window: Window | Bins, **options: Any) -> bool:
+    """The definitions sweep x about four times. The kernels number an image's pixels in 32 bits."""
+    return kernels.serves(x.dtype, 4 * x.size) and math.prod(window.size) < 1 << 31
+
+
+max_pool = fused(
+    "max_pool",
+    window_maxima,
+    lambda x, save, window, indices: kernels.pooling.max_pool(x, window, choose=save or indices),
+    lambda g, out, wanted, x, window, indices: [kernels.pooling.max_pool_backward(g, out[1], window)],
+    is_large,
+    results=2,
+    reads_out=False,
+    reads_args=False,
+)
+avg_pool = fused(
+    "avg_pool",
+    window_means,
+    lambda x, save, **how: (kernels.pooling.avg_pool(x, **how),),
+    lambda g, out, wanted, x, **how: [kernels.pooling.avg_pool_backward(g, **how)],
+    is_large,
+    reads_out=False,
+    reads_args=False,
+)
 
 
 def pool_window(
@@ -100,9 +132,9 @@ def adaptive_window(name: str, x: Tensor, output_size: Any) -> Window | Bins:
 
 
 def maxima(input: Tensor, x: Tensor, window: Window | Bins, return_indices: bool) -> Any:
-    out, chosen = max_pool(x, window=window)
+    out, chosen = max_pool(x, window=window, indices=bool(return_indices))
     out = batched_like(input, out)
-    return (out, batched_like(input, as_tensor(chosen, np.int64))) if return_indices else out
+    return (out, batched_like(input, chosen.astype(np.int64))) if return_indices else out
 
 
 def max_pooling(axes: int) -> Callable[..., Any]:
