@@ -9,41 +9,85 @@ import numpy as np
 
 from ... import kernels
 from ...arrays import Array, constant
+from ...arrays.indexing import MOVES
 from ...core import Op, Tensor
 from ...kernels.windows import Bins, Sizes, Window, areas
-from ...ops.batching import broadcasting
+from ...ops.batching import Mapped, all_mapped
 from ...ops.fused import fused
 from ..inputs import InputError, floating, sizes
 from .geometry import batched, batched_like, named, sliding, unfold
 
 
-def first_maxima(x: Array, window: Window | Bins) -> Array:
-    """(..., pixels, batch) -> (..., windows, batch): the first pixel with a window's maximum, or a NaN."""
-    pixels = np.zeros((1, 1), np.intp)  # (taps, windows); a short window repeats its last pixel
+def planes(x: Array) -> Array:
+    """(batch, channels, *space) as (channels, pixels, batch), where NumPy works on long runs."""
+    return x.reshape(*x.shape[:2], math.prod(x.shape[2:])).transpose(1, 2, 0)
+
+
+def images(x: Array, space: Sizes) -> Array:
+    return x.transpose(2, 0, 1).reshape(x.shape[2], len(x), *space)
+
+
+@lru_cache(maxsize=16)
+def pixels_under(window: Window | Bins) -> Array:
+    """(taps, windows): the number of the pixel under each tap. A short window repeats its last one."""
+    pixels = np.zeros((1, 1), np.intp)
     for (starts, counts, step), size in zip(window.spans(), window.size):
         along = starts + step * np.minimum(np.arange(counts.max())[:, None], counts - 1)
         pixels = (pixels[:, None, :, None] * size + along[:, None]).reshape(len(pixels) * len(along), -1)
-    taps, last = x.take(pixels, axis=-2), x.shape[-2] - 1
-    hits = (taps == taps.max(axis=-3, keepdims=True)) | np.isnan(taps)
-    # Several times as quick as argmax, which is slow along an outer axis.
-    return last - (hits * (last - pixels[..., None]).astype(np.min_scalar_type(last))).max(axis=-3).astype(
-        np.intp
+    return pixels
+
+
+def first_maxima(x: Array, window: Window | Bins) -> Array:
+    """The number of each window's first pixel that holds its maximum, or a NaN."""
+    pixels, last = pixels_under(window), math.prod(window.size) - 1
+    taps = planes(x).take(pixels, axis=1)
+    hits = (taps == taps.max(axis=1, keepdims=True)) | np.isnan(taps)
+    leads = (last - pixels[..., None]).astype(np.min_scalar_type(last))  # argmax is slow along an outer axis
+    return images(last - (hits * leads).max(axis=1).astype(np.intp), window.out)
+
+
+def places(chosen: Array, window: Window | Bins) -> Array:
+    """Where the chosen pixels lie in the flattened planes."""
+    (batch, channels), pixels = chosen.shape[:2], math.prod(window.size)
+    return (planes(chosen) + np.arange(0, channels * pixels, pixels)[:, None, None]) * batch + np.arange(
+        batch
     )
 
 
-choose = Op("first_maxima", first_maxima, None, batch=broadcasting)
+def add_at_chosen(g: Array, chosen: Array, window: Window | Bins) -> Array:
+    total = np.zeros((g.shape[1], math.prod(window.size), len(g)), g.dtype)
+    np.add.at(total.reshape(-1), places(chosen, window).ravel(), planes(g).ravel())
+    return images(total, window.size)
+
+
+def as_more_images(op: Op, mapped: Mapped, *operands: Array, window: Window | Bins) -> Array:
+    batches = all_mapped(mapped, operands)
+    lead = batches[0].shape[:2]
+    out = op(*[x.reshape(math.prod(lead), *x.shape[2:]) for x in batches], window=window)
+    return out.reshape(*lead, *out.shape[1:])
+
+
+choose = Op("first_maxima", first_maxima, None, batch=as_more_images)
+pick: Op = Op(
+    "pick",
+    lambda x, chosen, window: images(planes(x).take(places(chosen, window)), window.out),
+    lambda g, out, x, chosen, window: unpick(g, chosen, window=window),
+    batch=as_more_images,
+    **MOVES,
+)
+unpick: Op = Op(
+    "unpick",
+    add_at_chosen,
+    lambda g, out, x, chosen, window: pick(g, chosen, window=window),
+    batch=as_more_images,
+    **MOVES,
+)
 
 
 def window_maxima(x: Array, window: Window | Bins, indices: bool) -> tuple[Array, Array]:
     """Each window's maximum, and the number of its pixel, which a kernel leaves out unless `indices`."""
-    batch, channels, pixels = *x.shape[:2], math.prod(window.size)
-    planes = np.moveaxis(x, 0, -1).reshape(channels, pixels, batch)
-    chosen = choose(constant(planes), window=window)
-    out = planes.reshape(-1)[
-        chosen * batch + (np.arange(channels)[:, None, None] * pixels * batch + np.arange(batch))
-    ]
-    shape = (channels, *window.out, batch)
-    return np.moveaxis(out.reshape(shape), -1, 0), np.moveaxis(chosen.reshape(shape), -1, 0)
+    chosen = choose(constant(x), window=window)
+    return pick(x, chosen, window=window), chosen
 
 
 def sum_pool(x: Array, window: Window | Bins) -> Array:
