@@ -4,6 +4,7 @@ from . import methods, tensor  # noqa: F401  (they attach themselves to Tensor)
 from .access import attached, constant, fresh, interpreting, node_of, within
 from .dispatch import FUNCTIONS, Array, deliver, implements
 from .facts import declare, declares, follow, known
+from .indexing import row_grad
 from .modes import enable_grad, no_grad
 from .writes import assign, replace, writable
 
@@ -25,6 +26,7 @@ __all__ = [
     "no_grad",
     "node_of",
     "replace",
+    "row_grad",
     "within",
     "writable",
 ]

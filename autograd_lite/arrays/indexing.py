@@ -5,6 +5,7 @@ The arrays in an index are data, so they are operands. The param `index` has `AR
 
 from __future__ import annotations
 
+import math
 import operator
 from collections.abc import Callable, Sequence
 from types import EllipsisType, NoneType
@@ -12,13 +13,15 @@ from typing import Any
 
 import numpy as np
 
+from .. import kernels
 from ..core import JointOp, SparseGradient, Tensor, as_tensor, wrap
-from .access import constant, fresh
+from .access import constant, fresh, node_of
 from .dispatch import Array
 
 BASIC = frozenset({int, EllipsisType, NoneType})
 BOUNDS = frozenset({int, NoneType})
 LONG_SUM = 1024  # terms, beyond which a float32 total would drift
+LARGE_TABLE = 1 << 16  # entries, from which it pays to keep a gradient in rows
 
 
 class Slot:
@@ -91,17 +94,26 @@ def add_in_place(x: Array, values: Array, *arrays: Array, index: Any) -> Array:
         return x
     total = x.astype(np.promote_types(x.dtype, np.float64)) if drifts(x, arrays) else x
     if index is ARRAY and x.ndim > 1 and x.flags.c_contiguous and x.size:
-        # Whole rows, as for an embedding: np.add.at is quick only on one axis, and in one dtype.
-        width = x.size // len(x)
-        positions = arrays[0].astype(np.intp)[..., None] * width + np.arange(width)
-        values = np.broadcast_to(values, arrays[0].shape + x.shape[1:])
-        values = values if total is x else values.astype(total.dtype)
-        np.add.at(total.reshape(-1), positions.reshape(-1), values.reshape(-1))
+        add_rows(total, arrays[0].astype(np.intp, copy=False), values, x.dtype)
     else:
         np.add.at(total, joined(index, arrays), values if total is x else np.asarray(values, total.dtype))
     if total is not x:
         x[...] = total
     return x
+
+
+def add_rows(total: Array, rows: Array, values: Array, dtype: np.dtype[Any]) -> None:
+    """`np.add.at` for whole rows, as of an embedding. NumPy's is quick only on one axis, and in one dtype."""
+    values, width = np.broadcast_to(values, rows.shape + total.shape[1:]), total.size // len(total)
+    if (
+        values.dtype == dtype
+        and kernels.serves(dtype, values.size)
+        and -len(total) <= rows.min() <= rows.max() < len(total)
+    ):
+        return kernels.rows.add(total, rows, values)  # type: ignore[no-any-return]
+    positions = rows[..., None] * width + np.arange(width)
+    values = values if total.dtype == dtype else values.astype(total.dtype)
+    np.add.at(total.reshape(-1), positions.reshape(-1), values.reshape(-1))
 
 
 def drifts(x: Array, arrays: Sequence[Array]) -> bool:
@@ -117,6 +129,24 @@ def drifts(x: Array, arrays: Sequence[Array]) -> bool:
 
 def on_a_copy(in_place: Callable[..., Array]) -> Callable[..., Array]:
     return lambda x, *operands, index: in_place(np.array(x, order="C"), *operands, index=index)
+
+
+class Rows(SparseGradient):
+    """A table's gradient: `values` at the sorted, distinct `rows`. A leaf keeps it until `.grad` is read."""
+
+    def __init__(self, shape: tuple[int, ...], rows: Array, values: Array) -> None:
+        self.shape, self.rows, self.values = shape, rows, values
+
+    def dense(self) -> Array:
+        table = np.zeros(self.shape, self.values.dtype)
+        table[self.rows] = self.values
+        return table
+
+
+def row_grad(t: Tensor) -> tuple[Array, Array] | None:
+    """The rows and values of a gradient that is not yet written out. The values may be changed in place."""
+    grad = getattr(node_of(t), "grad", None)
+    return (grad.rows, grad.values) if isinstance(grad, Rows) else None
 
 
 class Scattered(SparseGradient):
@@ -167,6 +197,22 @@ class Scattered(SparseGradient):
     def dense(self) -> Array:
         total = self.writable()
         return fresh(total) if isinstance(total, Tensor) else total
+
+    def as_rows(self) -> Rows | None:
+        """The same gradient, if it is for a few whole rows of a large table."""
+        if self.total is not None or len(self.shape) < 2 or math.prod(self.shape) < LARGE_TABLE:
+            return None
+        for index, arrays, values in self.pieces:
+            if index is not ARRAY or type(values) is not np.ndarray or arrays[0].dtype != np.intp:
+                return None
+        indices = np.concatenate([arrays[0].ravel() for _, arrays, _ in self.pieces])
+        if not 0 < len(indices) < self.shape[0] // 2:
+            return None
+        rows, places = np.unique(indices % self.shape[0], return_inverse=True)
+        terms = [values.reshape(-1, *self.shape[1:]) for _, _, values in self.pieces]
+        sums = np.zeros((len(rows), *self.shape[1:]), self.kind)
+        add_in_place(sums, np.concatenate(terms) if terms[1:] else terms[0], places, index=ARRAY)
+        return Rows(self.shape, rows, sums)
 
     def copy(self) -> Scattered:
         return Scattered(np.broadcast_to(self.kind.type(), self.shape), owned(self.total), self.pieces)

@@ -15,6 +15,7 @@ from ..core.graph import holds_tensor
 from . import views, writes
 from .access import attached, leaf, node_of
 from .dispatch import FUNCTIONS, call_function, call_ufunc
+from .indexing import Rows
 from .labels import greet_pandas
 
 # A constant has no node to carry its name, so the name is filed under the id of its array.
@@ -147,7 +148,9 @@ class Members:
     @property
     def grad(self: Any) -> Any:
         """None, or an ndarray with the sum of the gradients from every `backward()` so far."""
-        return None if self._node is None else self._node.grad
+        if (node := self._node) is not None and type(node.grad) is Rows:
+            node.grad = node.grad.dense()
+        return None if node is None else node.grad
 
     @grad.setter
     def grad(self: Any, grad: Any) -> None:

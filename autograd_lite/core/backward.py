@@ -55,7 +55,7 @@ class Pass:
             if g.dtype is not node.dtype:
                 g = settled(g, node)
             if node.keeps_grad or node.hooks or node in self.targets:
-                g = self.arrive(node, g.dense() if isinstance(g, SparseGradient) else g)
+                g = self.arrive(node, g)
             parents = node.parents if self.route is None else self.route.get(node, ())
             if parents:
                 self.visited.append(node)
@@ -86,6 +86,7 @@ class Pass:
 
     def arrive(self, node: Node, g: Any) -> Gradient:
         """The gradient of a node is complete: run its hooks, and keep it if it was asked for."""
+        g = g.dense() if isinstance(g, SparseGradient) else g
         for hook in list(node.hooks.values()) if node.hooks else ():
             g = hooked(hook, g)
         return self.keep(node, g)
@@ -99,7 +100,7 @@ class Pass:
 def settled(g: Any, node: Node) -> Gradient:
     """A finished total, as the node's rules want it."""
     if isinstance(g, SparseGradient):
-        return g if node.op is not None and node.op.takes_sparse else g.dense()
+        return g if node.op is None or node.op.takes_sparse else g.dense()
     result: Gradient = g.astype(node.dtype, copy=False)
     return result
 

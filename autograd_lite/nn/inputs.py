@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from ..arrays import Array
+from ..arrays import Array, constant
 from ..core import Op, Tensor, as_tensor
 
 
@@ -63,14 +63,21 @@ def checked_range(x: Array, low: float, high: float, what: str, remedy: str = ""
     return x
 
 
-whole = Op("whole_numbers", whole_numbers, None)
-within = Op("within", checked_range, lambda g, out, x, **limits: g, elementwise=True)
+whole = Op("whole_numbers", whole_numbers, None, elementwise=True)
+within = Op(
+    "within",
+    checked_range,
+    lambda g, out, x, **limits: g,
+    reads_out=False,
+    reads_args=False,
+    elementwise=True,
+)
 
 
 def indices(given: Any, what: str) -> Tensor:
     """A tensor of whole numbers. They may come as floats, as from a table."""
     x = as_tensor(given)
-    return x if x.dtype == np.intp else as_tensor(whole(x.detach(), what=what))
+    return x if x.dtype == np.intp else as_tensor(whole(constant(x), what=what))
 
 
 def sizes(given: Any, count: int, name: str, least: int = 1) -> tuple[int, ...]:

@@ -7,10 +7,12 @@ from typing import Any
 
 import numpy as np
 
+from .. import kernels
 from ..arrays import FUNCTIONS, Array, constant, declare, fresh, implements
 from ..core import Op, Tensor
 from ..core.graph import Rule
 from .arguments import floating
+from .fused import fused
 
 LN2, LN10 = math.log(2), math.log(10)
 
@@ -21,6 +23,31 @@ def elementwise(
     op = Op(ufunc.__name__, forward or ufunc, *rules, elementwise=True, **flags)
     FUNCTIONS[ufunc] = op
     return op
+
+
+def with_kernel(name: str, definition: Callable[..., Any], passes: int, on_result: bool = False) -> Any:
+    """`definition(x, **numbers)`, which costs so many `passes`, with the kernel of this name for large `x`.
+
+    If the kernel's vjp works `on_result`, the graph need not keep `x`.
+    """
+
+    def forward(x: Array, save: bool, **numbers: float) -> tuple[Array]:
+        return (kernels.elementwise.sweep(getattr(kernels.elementwise, name), x, None, *numbers.values()),)
+
+    def backward(g: Array, out: Any, wanted: Any, x: Array, **numbers: float) -> tuple[Array]:
+        vjp = getattr(kernels.elementwise, name + "_vjp")
+        return (kernels.elementwise.sweep(vjp, out[0] if on_result else x, g, *numbers.values()),)
+
+    def large(x: Array, **numbers: float) -> bool:
+        return kernels.serves(x.dtype, passes * x.size)
+
+    function = fused(
+        name, definition, forward, backward, large, reads_out=on_result, reads_args=not on_result
+    )
+    if not isinstance(definition, Op):
+        return function
+    # On small values an op's whole cost is its overhead, so they go straight to it.
+    return lambda x: function(x) if isinstance(x, Tensor) and x.shape and large(x) else definition(x)
 
 
 def zero(g: Array, *_: Any, **params: Any) -> Array:
@@ -97,10 +124,11 @@ def logistic(x: Array) -> Array:
 
 
 sigmoid = Op("sigmoid", logistic, lambda g, out, x: g * (out * (1 - out)), elementwise=True, reads_args=False)
+quick_sigmoid = with_kernel("sigmoid", sigmoid, 4, on_result=True)
 
 
 @implements("sigmoid")
-def with_logit(x: Array, op: Op = sigmoid) -> Any:
+def with_logit(x: Array, op: Callable[[Array], Any] = quick_sigmoid) -> Any:
     """A sigmoid that rounds to 0 or 1 has lost its logit, which a loss still needs."""
     logit = fresh(x) if isinstance(x, Tensor) else x
     return declare(op(x), logit=lambda: logit)
@@ -113,7 +141,7 @@ def positive_part(x: Array) -> Array:
 relu = Op(
     "relu", positive_part, lambda g, out, x: g * (out != 0), elementwise=True, selects=True, reads_args=False
 )
-FUNCTIONS["relu"] = relu
+FUNCTIONS["relu"] = with_kernel("relu", relu, 1, on_result=True)
 
 # Trigonometry. No rule forms x**2, which overflows near 1 / x and cancels near 1.
 
@@ -123,6 +151,7 @@ tan = elementwise(np.tan, lambda g, out, x: g * (1 + out * out))
 sinh = elementwise(np.sinh, lambda g, out, x: g * np.cosh(x))
 cosh = elementwise(np.cosh, lambda g, out, x: g * np.sinh(x))
 tanh = elementwise(np.tanh, lambda g, out, x: g * (1 - out * out), reads_args=False)
+FUNCTIONS[np.tanh] = with_kernel("tanh", tanh, 2, on_result=True)
 arcsin = elementwise(np.arcsin, lambda g, out, x: g / np.sqrt((1 - x) * (1 + x)))
 arccos = elementwise(np.arccos, lambda g, out, x: -g / np.sqrt((1 - x) * (1 + x)))
 arcsinh = elementwise(np.arcsinh, lambda g, out, x: g / np.hypot(1, x))

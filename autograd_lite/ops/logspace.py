@@ -1,14 +1,17 @@
 """Sums of exponentials. A row that is all -inf holds no probability, and has no gradient."""
 
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
 
+from .. import kernels
 from ..arrays import FUNCTIONS, Array, constant
-from ..core import Op, as_tensor, real_array
+from ..core import Op, Tensor, as_tensor, real_array
 from ..core.graph import holds_tensor
 from .batching import over_axes
 from .elementwise import LN2, elementwise, sigmoid
+from .fused import fused
 from .reductions import Axes, along_first_axis, axes_of, sum_over, with_axes, without_axes
 
 
@@ -64,7 +67,25 @@ log_normalized = Op("log_softmax", log_softmax_forward, log_softmax_rule, reads_
 log_total = Op("logsumexp", logsumexp_forward, logsumexp_rule, batch=over_axes)
 
 
-def along(op: Op, x: Any, axis: Any, **params: Any) -> Any:
+def with_row_kernel(op: Op, log: bool) -> Callable[..., Any]:
+    def large(x: Array, axis: Axes) -> bool:
+        return isinstance(x, Tensor) and len(axis or ()) == 1 and kernels.serves(x.dtype, 8 * x.size)
+
+    function = fused(
+        op.name,
+        op,
+        lambda x, save, axis: (kernels.softmax.softmax(x, axis[0], log),),
+        lambda g, out, wanted, x, axis: (kernels.softmax.softmax_vjp(g, out[0], axis[0], log),),
+        large,
+        reads_args=False,
+    )
+    return lambda x, axis: (function if large(x, axis) else op)(x, axis=axis)
+
+
+quick_softmax, quick_log_softmax = with_row_kernel(normalized, False), with_row_kernel(log_normalized, True)
+
+
+def along(op: Callable[..., Any], x: Any, axis: Any, **params: Any) -> Any:
     x = as_tensor(x) if holds_tensor([x]) else real_array(x)
     if x.dtype.kind != "f":
         x = x.astype(np.float64)
@@ -73,12 +94,12 @@ def along(op: Op, x: Any, axis: Any, **params: Any) -> Any:
 
 def softmax(x: Any, axis: Any = -1) -> Any:
     """`exp(x)`, scaled to sum to 1 over `axis`."""
-    return along(normalized, x, axis)
+    return along(quick_softmax, x, axis)
 
 
 def log_softmax(x: Any, axis: Any = -1) -> Any:
     """`log(softmax(x))`, exact even where the probability underflows."""
-    return along(log_normalized, x, axis)
+    return along(quick_log_softmax, x, axis)
 
 
 def logsumexp(x: Any, axis: Any = None, keepdims: bool = False) -> Any:

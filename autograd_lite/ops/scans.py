@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 from numpy.lib.array_utils import normalize_axis_index, normalize_axis_tuple
 
+from .. import kernels
 from ..arrays import FUNCTIONS, Array, implements
 from ..arrays.indexing import MOVES
 from ..core import Op, Tensor, as_tensor
@@ -41,6 +42,8 @@ def cumprod_rule(g: Array, out: Array, x: Array, axis: int) -> Array:
 
 
 def running_totals(x: Array, axis: int) -> Array:
+    if kernels.serves(x.dtype, x.size):
+        return kernels.sums.running(x, axis)
     if x.dtype.char in "efF" and x.shape[axis] > (1 if x.dtype == np.float16 else 256):  # or they would drift
         return np.cumsum(x, axis, np.promote_types(x.dtype, np.float64)).astype(x.dtype)
     return np.cumsum(x, axis)

@@ -45,6 +45,12 @@ class Quick(Pass):
         self.steps: list[Step] = []
 
     def arrive(self, node: Node, g: Any) -> Gradient:
+        if isinstance(g, Scattered):
+            # The gradient of a large table stays in rows, if all that wants it is `.grad`.
+            lazy = node.op is None and not node.hooks and self.route is None and not self.steps
+            if lazy and (rows := g.as_rows()) is not None and not any_nan(rows.values):
+                return self.keep(node, rows)
+            g = g.dense()
         if self.gives_up(g):
             raise MetNaN
         if node in self.hooked:

@@ -11,8 +11,9 @@ from typing import Any
 
 import numpy as np
 
+from .. import kernels
 from ..arrays import Array, attached, node_of, within
-from ..arrays.indexing import dense
+from ..arrays.indexing import Rows, dense
 from ..arrays.tensor import last_used_node
 from ..core import RECORDER, Gradient, Node, Tensor, as_tensor, interpreter, real_array, recording, value_of
 from ..core.backward import Route
@@ -71,6 +72,7 @@ def backpropagate(
     """The finished pass from `root`, whose gradient is `seed`. With `record`, it is itself recorded."""
     if targets is not None and route is None:
         route = between(targets, root)
+    kernels.keep_freed_memory()
     watchers, traced = [], False
     if interpreter.get() is not RECORDER:
         watchers = [client for client in clients() if isinstance(client, Watcher)]
@@ -120,7 +122,10 @@ def accumulate(found: dict[Node, Array]) -> None:
         totals = []
         for node, g in found.items():
             g = value_of(g)
-            totals.append(unshared(g, taken) if node.grad is None else np.asarray(node.grad + g, g.dtype))
+            if node.grad is None:
+                totals.append(g if type(g) is Rows else unshared(g, taken))
+            else:
+                totals.append(np.asarray(dense(node.grad) + dense(g), node.dtype))
         deque(map(setattr, found, repeat("grad"), totals), 0)  # one call, with no Python inside to interrupt
 
 

@@ -1,5 +1,7 @@
 """Norms, activations, dropout and losses: precision, bad input, and the functions that have no layer case."""
 
+from contextlib import nullcontext
+
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
@@ -7,6 +9,7 @@ from scipy import special
 
 import autograd_lite as ag
 from autograd_lite import nn
+from autograd_lite.arrays import row_grad
 from autograd_lite.nn import functional as F
 
 random = np.random.default_rng(0)
@@ -110,3 +113,45 @@ def test_batch_norm_of_an_empty_batch_keeps_its_statistics():
     assert_array_equal(
         [layer.running_mean, layer.running_var, layer.weight.grad], [[0] * 3, [1] * 3, [0] * 3]
     )
+
+
+@pytest.mark.parametrize("mode", [nullcontext, ag.no_grad])
+@pytest.mark.parametrize(
+    "sigmoid",
+    [
+        F.sigmoid,
+        special.expit,
+        lambda z: z[:, None].sigmoid().T[0].astype(float),
+        lambda z: np.concatenate([z[:1].sigmoid(), z[1:].sigmoid()]),
+        lambda z: np.tile(z, 5000).sigmoid()[:4],
+    ],
+)
+def test_binary_cross_entropy_of_a_saturated_sigmoid(mode, sigmoid):
+    z, target = ag.Tensor(np.float32([20, -120, 0.5, 30]), requires_grad=True), [0, 1, 1, 1]
+    with mode():
+        loss = F.binary_cross_entropy(sigmoid(z), target, reduction="sum")
+    assert loss.item() == pytest.approx(20 + 120 + np.log1p(np.exp(-0.5)))
+    if loss.requires_grad:
+        loss.backward()
+        assert_allclose(z.grad, special.expit(z.numpy().astype(float)) - target, atol=1e-6)
+
+
+def test_a_probability_that_was_written_to_has_no_logit():
+    p = ag.Tensor([20.0, 3.0]).sigmoid()
+    p[0] = 0.5
+    assert F.binary_cross_entropy(p, [0, 0], reduction="none")[0].item() == pytest.approx(np.log(2))
+
+
+def test_a_large_table_keeps_its_gradient_in_rows_until_it_is_read():
+    table = ag.Tensor(np.zeros((5000, 16), np.float32), requires_grad=True)
+    rows, g = np.r_[np.full(2000, 7), 4999, 0], np.full((2002, 16), 0.1, np.float32)
+    expected = np.zeros(table.shape)
+    np.add.at(expected, rows, g)
+    F.embedding(rows, table).backward(g)
+    assert_array_equal(row_grad(table)[0], [0, 7, 4999])
+    table[rows - 5000].backward(g)
+    assert_allclose(table.grad, 2 * expected, rtol=1e-6)
+    table.grad = None
+    (table[rows[-2:]] + table[rows[:2]]).backward(g[:2])
+    assert table.grad is table.grad and row_grad(table) is None
+    assert_allclose(table.grad[[0, 1, 7, 4999], 3], [0.1, 0, 0.2, 0.1])

@@ -9,6 +9,7 @@ from ...arrays import Array, replace
 from ...core import Op, Tensor, as_tensor
 from ...kernels.fits import ERFCX
 from ...ops import elementwise, logspace
+from ...ops.elementwise import with_kernel
 from ..habits import explains_keywords
 from ..inputs import check_choice, floating, widened
 
@@ -29,6 +30,7 @@ normal_cdf = Op(
     normal_cdf_forward,
     lambda g, out, x: g * (np.exp(-0.5 * np.square(np.clip(x, -100, 100))) / math.sqrt(math.tau)),
     elementwise=True,
+    reads_out=False,
 )
 log1p_exp = Op(
     "softplus",
@@ -36,6 +38,27 @@ log1p_exp = Op(
     lambda g, out, x: g * elementwise.sigmoid(x),
     elementwise=True,
 )
+
+
+def tanh_gate(x: Tensor) -> Any:
+    """(1 + tanh(u)) / 2 is sigmoid(2 u), which keeps its digits near 0. The clip is where it is flat."""
+    return (x * (1 + 0.044715 * np.square(np.clip(x, -100, 100))) * math.sqrt(8 / math.pi)).sigmoid()
+
+
+def soft_ramp(x: Tensor, beta: float, threshold: float) -> Any:
+    return np.where(x * beta > threshold, x, log1p_exp(x * beta) / beta)
+
+
+leaky = with_kernel("leaky_relu", lambda x, slope: np.where(x > 0, x, x * slope), 8)
+exponential = with_kernel(
+    "elu", lambda x, alpha: np.where(x > 0, x, alpha * np.expm1(np.where(x > 0, 0, x))), 8
+)
+smooth = with_kernel("softplus", soft_ramp, 8)
+self_gated = with_kernel("silu", lambda x: x * x.sigmoid(), 8)
+GELUS = {
+    "none": with_kernel("gelu", lambda x: x * normal_cdf(x), 16),
+    "tanh": with_kernel("gelu_tanh", lambda x: x * tanh_gate(x), 16),
+}
 
 
 def finish(input: Any, result: Tensor, inplace: bool) -> Tensor:
@@ -50,39 +73,30 @@ def relu(input: Any, inplace: bool = False) -> Tensor:
 
 
 def leaky_relu(input: Any, negative_slope: float = 0.01, inplace: bool = False) -> Tensor:
-    x = floating(input)
-    return finish(input, as_tensor(np.where(x > 0, x, x * float(negative_slope))), inplace)
+    return finish(input, leaky(floating(input), slope=float(negative_slope)), inplace)
 
 
 def elu(input: Any, alpha: float = 1.0, inplace: bool = False) -> Tensor:
-    x = floating(input)
-    return finish(input, x.relu() + float(alpha) * np.expm1(np.where(x > 0, 0, x)), inplace)
+    return finish(input, exponential(floating(input), alpha=float(alpha)), inplace)
 
 
 def silu(input: Any, inplace: bool = False) -> Tensor:
-    x = floating(input)
-    return finish(input, x * x.sigmoid(), inplace)
-
-
-def tanh_gate(x: Tensor) -> Any:
-    """(1 + tanh(u)) / 2 is sigmoid(2 u), which keeps its digits near 0. The clip is where it is flat."""
-    return (x * (1 + 0.044715 * np.square(np.clip(x, -100, 100))) * math.sqrt(8 / math.pi)).sigmoid()
+    return finish(input, self_gated(floating(input)), inplace)
 
 
 def gelu(input: Any, approximate: str = "none") -> Tensor:
-    check_choice("approximate", approximate, "none", "tanh")
-    x = widened(given := floating(input))
-    return as_tensor(x * (normal_cdf(x) if approximate == "none" else tanh_gate(x)), given.dtype)
+    check_choice("approximate", approximate, *GELUS)
+    x = floating(input)
+    return as_tensor(GELUS[approximate](widened(x)), x.dtype)
 
 
 def softplus(input: Any, beta: float = 1.0, threshold: float = 20.0) -> Tensor:
     """`log(1 + exp(beta * x)) / beta`, and `x` itself where `beta * x` is above `threshold`."""
-    x = floating(input)
-    return as_tensor(np.where(x * beta > threshold, x, log1p_exp(x * beta) / beta), x.dtype)
+    return as_tensor(smooth(floating(input), beta=float(beta), threshold=float(threshold)))
 
 
 def logsigmoid(input: Any) -> Tensor:
-    return as_tensor(-log1p_exp(-floating(input)))
+    return as_tensor(smooth(floating(input), beta=-1.0, threshold=math.inf))
 
 
 def sigmoid(input: Any) -> Tensor:

@@ -5,8 +5,10 @@ from typing import Any
 
 import numpy as np
 
+from ... import kernels
 from ...arrays import Array
 from ...core import Op, Tensor, as_tensor
+from ...ops.fused import fused
 from ...randomness import generator
 from ..inputs import check_fraction, floating
 from .activations import finish
@@ -32,8 +34,23 @@ def survivors_forward(seed: Array, shape: tuple[int, ...], p: float) -> Array:
 survivors = Op("survivors", survivors_forward, None)
 
 
-def dropped(x: Tensor, seed: Tensor, p: float) -> Tensor:
-    return as_tensor(x * survivors(seed, shape=x.shape, p=p) * (1 / (1 - p) if p < 1 else 0.0))
+def scale(p: float) -> float:
+    return 1 / (1 - p) if p < 1 else 0.0
+
+
+def thinned(x: Array, seed: Array, p: float) -> Array:
+    return kernels.dropout.dropout(x, int(seed), threshold(p), scale(p))
+
+
+dropped = fused(
+    "dropout",
+    lambda x, seed, p: x * survivors(seed, shape=x.shape, p=p) * scale(p),
+    lambda x, seed, save, p: (thinned(x, seed, p),),
+    lambda g, out, wanted, x, seed, p: (thinned(g, seed, p), None),
+    lambda x, seed, p: kernels.serves(x.dtype, 8 * x.size),
+    reads_out=False,
+    reads_args=False,
+)
 
 
 def dropout(input: Any, p: float = 0.5, training: bool = True, inplace: bool = False) -> Tensor:

@@ -4,6 +4,7 @@ from typing import Any
 
 import numpy as np
 
+from ...arrays import constant, fresh
 from ...core import Tensor, as_tensor
 from ..inputs import floating, indices, within
 
@@ -12,10 +13,10 @@ def embedding(input: Any, weight: Any, padding_idx: int | None = None) -> Tensor
     """The rows of `weight` at `input`. The row at `padding_idx` gets no gradient."""
     table, what = floating(weight), "the indices into an embedding"
     rows = within(indices(input, what), low=0, high=len(table) - 1, what=what)
+    found = fresh(table[rows])
     if padding_idx is None:
-        return table[rows]
-    found = table[rows]
-    return as_tensor(np.where((rows == range(len(table))[padding_idx])[..., None], found.detach(), found))
+        return found
+    return as_tensor(np.where((rows == range(len(table))[padding_idx])[..., None], constant(found), found))
 
 
 def one_hot(input: Any, num_classes: int = -1) -> Tensor:

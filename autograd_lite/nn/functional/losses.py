@@ -4,8 +4,11 @@ from typing import Any
 
 import numpy as np
 
-from ...arrays import Array
+from ... import kernels
+from ...arrays import Array, known
 from ...core import Op, Tensor, as_tensor
+from ...ops.batching import Mapped, all_mapped
+from ...ops.fused import fused
 from ..inputs import InputError, alike, check_choice, check_fraction, check_shape, floating, indices, within
 from .activations import log1p_exp, log_softmax
 
@@ -126,10 +129,12 @@ probability_loss = Op(
 
 
 def binary_cross_entropy(input: Any, target: Any, weight: Any = None, *, reduction: str = "mean") -> Tensor:
-    """The input holds probabilities."""
+    """The input holds probabilities. A sigmoid's may have been rounded to 0 or 1, so its logits are used."""
     name, remedy = "binary_cross_entropy", ": for raw scores use binary_cross_entropy_with_logits"
     p, y = pair(name, input, target)
     y = within(y, low=0, high=1, what="the target of binary_cross_entropy")
+    if (logits := known(p, "logit")) is not None:
+        return reduced(weighed(name, logit_losses(name, logits, y), weight), reduction)
     p = within(p, low=0, high=1, what="the input of binary_cross_entropy", remedy=remedy)
     return reduced(weighed(name, probability_loss(p, y), weight), reduction)
 
@@ -174,8 +179,39 @@ def nll_rule(g: Array, out: Array, log_p: Array, labels: Array, ignore_index: in
     return np.where(np.where(kept, labels, -1)[:, None] == np.arange(log_p.shape[1]), -share, 0)
 
 
+def batch_nll(op: Op, mapped: Mapped, *operands: Array, ignore_index: int, mean: bool) -> Array:
+    log_p, labels = all_mapped(mapped, operands)
+    rows = log_p.reshape(labels.size, log_p.shape[-1])
+    losses = op(rows, labels.reshape(-1), ignore_index=ignore_index, mean=False).reshape(labels.shape)
+    if not mean:
+        return losses
+    return (losses.sum(1, np.float64) / np.maximum((labels != ignore_index).sum(1), 1)).astype(losses.dtype)
+
+
 # Each row's negative log-likelihood, which is 0 for an ignored label; or the mean of those that count.
-nll = Op("nll", nll_forward, nll_rule, None, selects=True)
+nll = Op("nll", nll_forward, nll_rule, None, selects=True, reads_out=False, reads_args=False, batch=batch_nll)
+
+
+def logits_forward(x: Array, labels: Array, save: bool, ignore_index: int, mean: bool) -> tuple[Array, ...]:
+    count = np.int64(max(np.count_nonzero(kept_labels(labels, x.shape[1], ignore_index)), 1))
+    found = kernels.softmax.cross_entropy(x, labels, ignore_index)
+    return x.dtype.type(np.add.reduce(found[0]) / count) if mean else found[0].astype(x.dtype), found, count
+
+
+def logits_backward(
+    g: Array, out: Any, wanted: Any, x: Array, labels: Array, ignore_index: int, mean: bool
+) -> Any:
+    return kernels.softmax.cross_entropy_vjp(g / out[2] if mean else g, out[1], x, labels, ignore_index), None
+
+
+nll_of_logits = fused(
+    "cross_entropy",
+    lambda x, labels, **options: nll(log_softmax(x, 1), labels, **options),
+    logits_forward,
+    logits_backward,
+    lambda x, labels, **options: kernels.serves(x.dtype, 16 * x.size),
+    reads_out=False,
+)
 
 
 def label_losses(
@@ -183,9 +219,11 @@ def label_losses(
 ) -> Tensor:
     given = indices(target, "class labels")
     rows, labels = class_rows(name, x, given.shape), given if given.ndim == 1 else given.reshape(-1)
-    log_p = rows if name == "nll_loss" else log_softmax(rows, axis=1)
     plain_mean = reduction == "mean" and weight is None and not smoothing
-    losses = nll(log_p, labels, ignore_index=ignore_index, mean=plain_mean)
+    if smoothing:  # which needs every log-probability
+        rows = log_softmax(rows, 1)
+    loss = nll if name == "nll_loss" or smoothing else nll_of_logits
+    losses = loss(rows, labels, ignore_index=int(ignore_index), mean=plain_mean)
     if plain_mean:
         return as_tensor(losses)
     kept = labels != ignore_index
@@ -193,7 +231,7 @@ def label_losses(
     if weight is not None:
         losses = weighted(shares, losses)
     if smoothing:
-        spread = -weighed(name, log_p, weight).mean(axis=1)
+        spread = -weighed(name, rows, weight).mean(axis=1)
         losses = (1 - smoothing) * losses + smoothing * np.where(kept, spread, 0)
     if reduction != "mean":
         return reduced(losses.reshape(given.shape), reduction)
@@ -213,7 +251,14 @@ def checked_probabilities(p: Array, axis: int) -> Array:
     return p
 
 
-probabilities = Op("probabilities", checked_probabilities, lambda g, out, p, axis: g, elementwise=True)
+probabilities = Op(
+    "probabilities",
+    checked_probabilities,
+    lambda g, out, p, axis: g,
+    reads_out=False,
+    reads_args=False,
+    selects=True,
+)
 
 
 def class_weights(name: str, x: Tensor, weight: Any, reduction: str) -> Tensor | None:

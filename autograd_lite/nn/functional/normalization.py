@@ -5,9 +5,13 @@ from typing import Any
 
 import numpy as np
 
-from ...arrays import Array
+from ... import kernels
+from ...arrays import Array, assign, constant, fresh
 from ...core import Op, Tensor, as_tensor
 from ...ops.arguments import integers
+from ...ops.batching import over_axes
+from ...ops.fused import fused
+from ...ops.reductions import sum_over
 from ..inputs import InputError, alike, check_shape, widened
 
 Axes = tuple[int, ...]
@@ -16,23 +20,24 @@ Axes = tuple[int, ...]
 @np.errstate(over="ignore")
 def root_mean_square_forward(x: Array, axis: Axes, eps: float) -> Array:
     count = max(math.prod(x.shape[i] for i in axis), 1)
-    root = np.sqrt(np.add.reduce(x * x, axis, np.float64, keepdims=True) / count + eps)
+    root = np.sqrt(sum_over(x * x, axis, True) / count + eps)
     if np.isinf(root).any():  # the squares overflowed, which hypot avoids
         safe = np.hypot.reduce(x / math.sqrt(count), axis, np.float64, keepdims=True)
         root = np.where(np.isinf(root), safe, root)
-    return root.astype(x.dtype)
+    return root.astype(x.dtype, copy=False)
 
 
 root_mean_square = Op(
     "root_mean_square",
     root_mean_square_forward,
     lambda g, out, x, axis, eps: x / out * (g * (out.size / max(x.size, 1))),
+    batch=over_axes,
 )
 
 
 def centred(x: Tensor, axis: Axes) -> tuple[Any, Any]:
     """`x` less its mean, and the mean. The second pass removes the first one's rounding error."""
-    rough = x.detach().mean(axis, keepdims=True)
+    rough = constant(x).mean(axis, keepdims=True)
     x = x - rough
     rest = x.mean(axis, keepdims=True)
     return x - rest, rough + rest
@@ -63,16 +68,54 @@ def normalized_channels(x: Tensor, weight: Any, bias: Any, groups: int | None, e
     axis = (0, *range(2, x.ndim)) if groups is None else (2,)
     parts, mean = centred(parts, axis)
     out = (parts / root_mean_square(parts, axis=axis, eps=eps)).reshape(x.shape)
-    deviation = root_mean_square(parts.detach(), axis=axis, eps=0.0)
+    deviation = root_mean_square(constant(parts), axis=axis, eps=0.0)
     out = affine(out, along_channels(weight, x.ndim), along_channels(bias, x.ndim))
-    return out, mean.detach().squeeze(axis), np.square(deviation.squeeze(axis))
+    return out, constant(mean).squeeze(axis), np.square(deviation.squeeze(axis))
 
 
-def rescaled(x: Tensor, mean: Any, variance: Any, weight: Any, bias: Any, eps: float) -> Any:
-    """Normalised by given statistics. The mean goes first, while a large one still cancels exactly."""
-    scale = (1 if weight is None else weight) / np.sqrt(variance + eps)
+def rescaled(x: Tensor, mean: Any, scale: Any, bias: Any) -> Any:
+    """Each channel's `mean` goes first, while a large one still cancels exactly."""
     mean, scale, bias = (along_channels(item, x.ndim) for item in (mean, scale, bias))
     return affine(x - mean, scale, bias)
+
+
+def large(x: Tensor, *_: Any, **params: Any) -> bool:
+    return kernels.serves(x.dtype, 16 * x.size)
+
+
+row_norm = fused(
+    "row_norm",
+    normalized_rows,
+    lambda *arrays, save, **params: kernels.row_norm.forward(*arrays, **params),
+    lambda *arrays, **params: kernels.row_norm.backward(*arrays, **params),
+    large,
+    reads_out=False,
+)
+channel_norm = fused(
+    "channel_norm",
+    normalized_channels,
+    lambda *arrays, save, **params: kernels.channel_norm.forward(*arrays, **params),
+    lambda *arrays, **params: kernels.channel_norm.backward(*arrays, **params),
+    large,
+    results=3,
+    reads_out=False,
+)
+rescale = fused(
+    "rescale",
+    rescaled,
+    lambda *arrays, save: kernels.channel_norm.rescale(*arrays),
+    lambda *arrays: kernels.channel_norm.rescale_vjp(*arrays),
+    large,
+    reads_out=False,
+)
+
+
+def update(running: Any, seen: Tensor, momentum: Any, unbias: float) -> None:
+    value = (1 - momentum) * constant(running) + momentum * unbias * seen
+    if isinstance(running, Tensor):
+        assign(running, as_tensor(value, running.dtype))
+    else:
+        running[...] = value
 
 
 def operands(name: str, input: Any, weight: Any, bias: Any, eps: float) -> tuple[Any, ...]:
@@ -84,6 +127,11 @@ def operands(name: str, input: Any, weight: Any, bias: Any, eps: float) -> tuple
     else:
         weight, x, bias = alike(weight, input, bias)
     return x.dtype, *[None if item is None else widened(item) for item in (x, weight, bias)]
+
+
+def of_nothing(x: Tensor, weight: Any, bias: Any, dtype: Any) -> Tensor:
+    """An empty input has no statistics, but its parameters still get gradients of 0."""
+    return fresh(as_tensor(affine(x, along_channels(weight, x.ndim), along_channels(bias, x.ndim)), dtype))
 
 
 def check_channels(name: str, x: Tensor, **per_channel: Any) -> None:
@@ -116,8 +164,8 @@ def tracking_norm(
             raise InputError(
                 f"{name} needs running_mean and running_var, unless it uses the input's statistics"
             )
-        statistics = as_tensor(means, x.dtype), as_tensor(variances, x.dtype)
-        return as_tensor(rescaled(x, *statistics, weight, bias, eps=float(eps)), dtype)
+        scale = (1 if weight is None else weight) / np.sqrt(as_tensor(variances, x.dtype) + float(eps))
+        return as_tensor(rescale(x, as_tensor(means, x.dtype), scale, bias), dtype)
     batch = name == "batch_norm"
     count = math.prod(x.shape[2:]) * (len(x) if batch else 1)
     if count == 1:
@@ -127,13 +175,11 @@ def tracking_norm(
             f"{x.shape}: {remedy}"
         )
     if not x.size:
-        return as_tensor(affine(x, along_channels(weight, x.ndim), along_channels(bias, x.ndim)), dtype)
-    out, mean, variance = normalized_channels(
-        x, weight, bias, groups=None if batch else x.shape[1], eps=float(eps)
-    )
+        return of_nothing(x, weight, bias, dtype)
+    out, mean, variance = channel_norm(x, weight, bias, groups=None if batch else x.shape[1], eps=float(eps))
     for running, seen, unbias in (means, mean, 1), (variances, variance, count / (count - 1)):
         if running is not None:
-            running[...] = (1 - momentum) * running + momentum * unbias * (seen if batch else seen.mean(0))
+            update(running, seen if batch else seen.mean(0), momentum, unbias)
     return as_tensor(out, dtype)
 
 
@@ -177,8 +223,8 @@ def group_norm(
     if num_groups < 1 or x.shape[1] % num_groups:
         raise InputError(f"group_norm cannot split the channels of shape {x.shape} into {num_groups} groups")
     if not x.size:
-        return as_tensor(affine(x, along_channels(weight, x.ndim), along_channels(bias, x.ndim)), dtype)
-    return as_tensor(normalized_channels(x, weight, bias, groups=num_groups, eps=float(eps))[0], dtype)
+        return of_nothing(x, weight, bias, dtype)
+    return as_tensor(channel_norm(x, weight, bias, groups=num_groups, eps=float(eps))[0], dtype)
 
 
 def trailing_norm(name: str, input: Any, shape: Any, weight: Any, bias: Any, eps: float | None) -> Tensor:
@@ -189,7 +235,7 @@ def trailing_norm(name: str, input: Any, shape: Any, weight: Any, bias: Any, eps
     check_shape(f"the weight of {name}", weight, shape)
     check_shape(f"the bias of {name}", bias, shape)
     eps = float(np.finfo(x.dtype).eps if eps is None else eps)
-    out = normalized_rows(x, weight, bias, axes=len(shape), eps=eps, centre=name == "layer_norm")
+    out = row_norm(x, weight, bias, axes=len(shape), eps=eps, centre=name == "layer_norm")
     return as_tensor(out, dtype)
 
 
