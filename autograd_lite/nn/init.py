@@ -120,8 +120,3 @@ def reset_uniform(fan_in: int, *tensors: Tensor | None) -> None:
     for tensor in tensors:
         if tensor is not None:
             uniform_(tensor, -bound, bound)
-
-
-def uniform_parameter(shape: tuple[int, ...], fan_in: int, dtype: DTypeLike | None) -> Parameter:
-    reset_uniform(fan_in, made := parameter(shape, dtype))
-    return made

@@ -30,7 +30,7 @@ def guards(monkeypatch):
     monkeypatch.setattr(np, "empty", empty)
     yield
     monkeypatch.undo()
-    for array in made:
+    for array in [array for array in made if array.itemsize]:  # np.broadcast_shapes makes empty records
         expected = np.nan if array.dtype.kind == "f" else array.dtype.type(77)
         np.testing.assert_array_equal(np.r_[array[:GUARD], array[-GUARD:]], expected)
 

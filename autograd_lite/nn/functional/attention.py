@@ -5,11 +5,14 @@ from typing import Any
 
 import numpy as np
 
-from ...arrays import Array
-from ...core import Op, Tensor, as_tensor
-from ..inputs import InputError, alike
+from ... import kernels
+from ...arrays import Array, constant, within
+from ...core import RECORDER, Op, Tensor, as_tensor, interpreter, value_of
+from ...ops.batching import broadcasting
+from ...ops.fused import fused
+from ..inputs import InputError, alike, check_fraction
 from .activations import softmax
-from .dropout import dropout
+from .dropout import draw_seed, dropped, threshold
 
 # A barred pair of a query and a key must not meet at all, as 0 * NaN is NaN. These two products leave such
 # pairs out, and each is the other's rule.
@@ -39,14 +42,16 @@ masked_matmul: Op = Op(
     allowed_terms,
     lambda g, out, weights, rows, allowed: masked_scores(g, rows, allowed),
     lambda g, out, weights, rows, allowed: masked_matmul(weights.mT, g, allowed.mT),
-    None,
+    reads_out=False,
+    batch=broadcasting,
 )
 masked_scores: Op = Op(
     "masked_scores",
     allowed_pairs,
     lambda g, out, a, b, allowed: masked_matmul(g, b, allowed),
     lambda g, out, a, b, allowed: masked_matmul(g.mT, a, allowed.mT),
-    None,
+    reads_out=False,
+    batch=broadcasting,
 )
 
 
@@ -62,38 +67,83 @@ def additive(mask: Any, dtype: Any, true_attends: bool) -> Tensor:
     return as_tensor(np.where(mask, attend, bar) if true_attends else np.where(mask, bar, attend))
 
 
+def with_weights(
+    query: Tensor, key: Tensor, value: Tensor, mask: Any, seed: Any, causal: bool, scale: float, p: float
+) -> tuple[Tensor, Tensor]:
+    """The result and the attention weights. `mask` is added to the scores, and `seed` is dropout's."""
+    pairs = query.shape[-2], key.shape[-2]
+    if causal:
+        mask = np.where(np.tri(*pairs, dtype=bool), query.dtype.type(0) if mask is None else mask, -np.inf)
+    if mask is None:
+        weights = softmax(query * scale @ key.mT)
+    else:
+        allowed = np.broadcast_to(constant(mask) != -np.inf, (*mask.shape[:-2], *pairs))
+        weights = softmax(masked_scores(query * scale, key, allowed) + mask)
+    weights = dropped(weights, seed, p) if p else weights
+    return weights @ value if mask is None else masked_matmul(weights, value, allowed), weights
+
+
+def attend(*operands: Any, **params: Any) -> Tensor:
+    """Each query's mean of the values, weighted by the softmax of its products with the keys."""
+    return with_weights(*operands, **params)[0]
+
+
+def settings(causal: bool, scale: float, p: float) -> tuple[bool, float, int, float]:
+    return causal, scale, threshold(p), 1 / (1 - p) if p < 1 else 0.0
+
+
+def forward(*arrays: Array, save: bool, **params: Any) -> tuple[Array]:
+    out = kernels.attention.forward(*arrays, *settings(**params))
+    if out is None:  # it met a NaN, perhaps a barred one
+        tensors = [None if array is None else as_tensor(array) for array in arrays]
+        out = within(interpreter, RECORDER, lambda: value_of(attend(*tensors, **params)))
+    return (out,)
+
+
+def backward(g: Array, out: Any, wanted: Any, *arrays: Array, **params: Any) -> list[Array]:
+    """A barred NaN needs no care here: a pass that meets a NaN starts again, on the definition."""
+    return [*kernels.attention.backward(g, bool(wanted[3]), *arrays, *settings(**params)), None]
+
+
+def is_heavy(query: Tensor, key: Tensor, value: Tensor, *_: Any, **params: Any) -> bool:
+    work = query.size * key.shape[-2] / 8 + 8 * math.prod(query.shape[:-1]) * key.shape[-2]
+    return bool(key.size and value.size) and kernels.serves(query.dtype, work)
+
+
+fused_attention = fused("attention", attend, forward, backward, is_heavy, reads_out=False)
+
+
 def attention(
     query: Tensor,
     key: Tensor,
     value: Tensor,
-    masks: list[Tensor],
+    mask: Tensor | None,
     dropout_p: float,
     is_causal: bool,
-    scale: float | None,
-) -> tuple[Tensor, Tensor]:
-    """The result and the attention weights, given additive masks."""
+    scale: float | None = None,
+    need_weights: bool = False,
+) -> tuple[Tensor, Tensor | None]:
+    """The result, and the attention weights if they are needed, given an additive mask."""
+    check_fraction("dropout_p", dropout_p)
     try:
         if query.shape[-1] != key.shape[-1] or key.shape[-2] != value.shape[-2]:
             raise ValueError
         batch = np.broadcast_shapes(query.shape[:-2], key.shape[:-2], value.shape[:-2])
         shape = (*batch, query.shape[-2], key.shape[-2])
-        if np.broadcast_shapes(shape, *[mask.shape for mask in masks]) != shape:
+        if mask is not None and np.broadcast_shapes(shape, mask.shape) != shape:
             raise ValueError
     except (ValueError, IndexError):
+        shapes = [item.shape for item in (query, key, value, mask) if item is not None]
         raise InputError(
-            "attention needs a query (..., L, E), a key (..., S, E), a value (..., S, V) and masks that "
-            f"broadcast to (..., L, S), not shapes {[item.shape for item in (query, key, value, *masks)]}"
+            "attention needs a query (..., L, E), a key (..., S, E), a value (..., S, V) and a mask that "
+            f"broadcasts to (..., L, S), not shapes {shapes}"
         ) from None
-    if is_causal:
-        masks = [*masks, additive(np.tri(*shape[-2:], dtype=bool), query.dtype, true_attends=True)]
-    scaled = query * (1 / math.sqrt(query.shape[-1]) if scale is None else scale)
-    if not masks:
-        weights = dropout(softmax(scaled @ key.mT), dropout_p)
-        return weights @ value, weights
-    mask = sum(masks[1:], masks[0])
-    allowed = np.broadcast_to(mask != -np.inf, (*mask.shape[:-2], *shape[-2:]))
-    weights = dropout(softmax(masked_scores(scaled, key, allowed) + mask), dropout_p)
-    return masked_matmul(weights, value, allowed), weights
+    if query.shape[:-2] != batch:
+        query = as_tensor(np.broadcast_to(query, batch + query.shape[-2:]))
+    operands = query, key, value, mask, draw_seed() if dropout_p else None
+    scale = 1 / math.sqrt(query.shape[-1] or 1) if scale is None else float(scale)
+    params: dict[str, Any] = {"causal": bool(is_causal), "scale": scale, "p": float(dropout_p)}
+    return with_weights(*operands, **params) if need_weights else (fused_attention(*operands, **params), None)
 
 
 def scaled_dot_product_attention(
@@ -111,5 +161,5 @@ def scaled_dot_product_attention(
     from it, even if it holds NaN.
     """
     query, key, value = alike(query, key, value)
-    masks = [] if attn_mask is None else [additive(attn_mask, query.dtype, true_attends=True)]
-    return attention(query, key, value, masks, dropout_p, is_causal, scale)[0]
+    mask = None if attn_mask is None else additive(attn_mask, query.dtype, true_attends=True)
+    return attention(query, key, value, mask, dropout_p, is_causal, scale)[0]

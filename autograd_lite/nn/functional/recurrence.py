@@ -10,7 +10,9 @@ from typing import Any
 
 import numpy as np
 
+from ... import kernels
 from ...core import Tensor
+from ...ops.fused import fused
 from .activations import relu, sigmoid, tanh
 from .dense import linear
 
@@ -53,7 +55,7 @@ def one_way(x: Tensor, state: State, weights: Any, cell: str, sizes: Sequence[in
     return np.concatenate([*hidden[order], *state])
 
 
-def recurrence(x: Tensor, initial: Tensor, *weights: Tensor | None, cell: str, sizes: tuple[int, ...]) -> Any:
+def layer(x: Tensor, initial: Tensor, *weights: Tensor | None, cell: str, sizes: tuple[int, ...]) -> Any:
     """The hidden state for each row of `x`, followed by the rows of the last state.
 
     `initial` is (parts of the state, directions, batch, size). Each direction has four `weights`, and its own
@@ -64,3 +66,21 @@ def recurrence(x: Tensor, initial: Tensor, *weights: Tensor | None, cell: str, s
         for way in range(initial.shape[1])
     ]
     return np.concatenate(ways, axis=1)
+
+
+def is_heavy(x: Tensor, initial: Tensor, *weights: Any, cell: str, sizes: tuple[int, ...]) -> bool:
+    """A step of the definition is many small ops, so it counts as much work. A few rows do not pay for
+    packing a large weight."""
+    entries = weights[1].size
+    work = len(x) * (weights[0].size + entries) / 16 + 1024 * (len(sizes) - 1)
+    return x.size > 0 and (len(x) > 4 or entries < 1 << 17) and kernels.serves(x.dtype, work)
+
+
+recurrence = fused(
+    "recurrence",
+    layer,
+    lambda *arrays, save, **params: kernels.recurrence.forward(*arrays, **params)[: None if save else 1],
+    lambda *arrays, **params: kernels.recurrence.backward(*arrays, **params),
+    is_heavy,
+    reads_out=False,
+)

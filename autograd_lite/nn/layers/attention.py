@@ -96,14 +96,11 @@ class MultiheadAttention(Module):
             check_shape("key_padding_mask", mask, (batch, keys) if batched else (keys,))
             masks.append(mask.reshape(batch, 1, 1, keys))
         dropout, causal = self.dropout * self.training, is_causal and attn_mask is None
-        if need_weights:
-            out, weights = attention(q, k, v, masks, dropout, causal, None)
-        else:
-            both = sum(masks[1:], masks[0]) if masks else None
-            out = F.scaled_dot_product_attention(q, k, v, both, dropout, causal)
+        both = sum(masks[1:], masks[0]) if masks else None
+        out, weights = attention(q, k, v, both, dropout, causal, need_weights=need_weights)
         out = out.transpose((0, 2, 1, 3) if self.batch_first else (2, 0, 1, 3))
         out = self.out_proj(out.reshape(*shapes[0][:-1], self.embed_dim))
-        if not need_weights:
+        if weights is None:
             return out, None
         weights = weights.mean(axis=1) if average_attn_weights else weights
         return out, weights if batched else weights[0]

@@ -5,12 +5,14 @@ from typing import Any
 import numpy as np
 from numpy.typing import DTypeLike
 
+from ...arrays import fresh
 from ...core import Tensor, as_tensor
 from .. import functional as F
 from ..functional.recurrence import recurrence
-from ..init import uniform_parameter
-from ..inputs import InputError, alike, check_choice, check_fraction, check_shape
+from ..init import parameter, reset_uniform
+from ..inputs import InputError, alike, check_shape
 from ..module import Module
+from ..settings import checked
 from ..utils.rnn import PackedSequence, checked_sizes
 
 WEIGHTS = ("weight_ih", "weight_hh", "bias_ih", "bias_hh")
@@ -23,17 +25,20 @@ class Recurrent(Module):
     states = 1
     nonlinearity = "tanh"
 
+    @checked()
     def __init__(
         self, input_size: int, hidden_size: int, bias: bool = True, dtype: DTypeLike | None = None
     ) -> None:
-        if hidden_size < 1:
-            raise InputError(f"hidden_size must be at least 1, not {hidden_size}")
         self.input_size, self.hidden_size, self.bias = input_size, hidden_size, bias
         rows = self.gates * hidden_size
         for suffix, inputs in self._suffixes().items():
             shapes = [(rows, inputs), (rows, hidden_size), (rows,), (rows,)]
             for name, shape in zip(WEIGHTS, shapes if bias else shapes[:2]):
-                setattr(self, name + suffix, uniform_parameter(shape, hidden_size, dtype))
+                setattr(self, name + suffix, parameter(shape, dtype))
+        self.reset_parameters()
+
+    def reset_parameters(self) -> None:
+        reset_uniform(self.hidden_size, *self.parameters(recurse=False))
 
     def _suffixes(self) -> dict[str, int]:
         """The input size for each suffix."""
@@ -70,7 +75,7 @@ class Recurrent(Module):
         return recurrence(*alike(x, initial, *weights), cell=cell, sizes=sizes)
 
     def _state(self, parts: Tensor) -> Any:
-        return (parts[0], parts[1]) if self.states == 2 else parts[0]
+        return (fresh(parts[0]), fresh(parts[1])) if self.states == 2 else fresh(parts[0])
 
 
 class Cell(Recurrent):
@@ -83,6 +88,7 @@ class Cell(Recurrent):
 
 
 class Layers(Recurrent):
+    @checked()
     def __init__(
         self,
         input_size: int,
@@ -95,9 +101,6 @@ class Layers(Recurrent):
         *,
         dtype: DTypeLike | None = None,
     ) -> None:
-        check_fraction("dropout", dropout)
-        if num_layers < 1:
-            raise InputError(f"num_layers must be at least 1, not {num_layers}")
         self.num_layers, self.batch_first = num_layers, batch_first
         self.dropout, self.bidirectional = dropout, bidirectional
         super().__init__(input_size, hidden_size, bias, dtype)
@@ -150,11 +153,12 @@ class Layers(Recurrent):
             x = F.dropout(x, self.dropout, self.training) if first else x
             out = self._layer(suffixes[layer], x, initial[:, layer], sizes)
             last.append(out[len(x) :].reshape(self.states, sizes[0], ways, self.hidden_size))
-            x = out[: len(x)]
+            x = fresh(out[: len(x)])
         return x, np.concatenate(last, axis=2).swapaxes(1, 2)
 
 
 class RNN(Layers):
+    @checked()
     def __init__(
         self,
         input_size: int,
@@ -168,7 +172,6 @@ class RNN(Layers):
         *,
         dtype: DTypeLike | None = None,
     ) -> None:
-        check_choice("nonlinearity", nonlinearity, "tanh", "relu")
         self.nonlinearity = nonlinearity
         super().__init__(
             input_size, hidden_size, num_layers, bias, batch_first, dropout, bidirectional, dtype=dtype
@@ -184,6 +187,7 @@ class GRU(Layers):
 
 
 class RNNCell(Cell):
+    @checked()
     def __init__(
         self,
         input_size: int,
@@ -192,7 +196,6 @@ class RNNCell(Cell):
         nonlinearity: str = "tanh",
         dtype: DTypeLike | None = None,
     ) -> None:
-        check_choice("nonlinearity", nonlinearity, "tanh", "relu")
         self.nonlinearity = nonlinearity
         super().__init__(input_size, hidden_size, bias, dtype)
 
