@@ -6,7 +6,7 @@ from contextvars import ContextVar, copy_context
 from typing import Any, NamedTuple, TypeVar
 
 from ..core import RECORDER, Interpreter, Node, Tensor, Value, interpreter, wrap
-from ..core.graph import Alias
+from ..core.graph import Alias, new_node
 
 Result = TypeVar("Result")
 
@@ -45,7 +45,7 @@ def fresh(t: Tensor) -> Tensor:
 
 def leaf(value: Value) -> Node:
     """A node for an input whose gradient is wanted."""
-    node = Node(None, {}, (), [], value)
+    node = new_node(None, {}, (), [], value)
     node.keeps_grad = True
     return node
 

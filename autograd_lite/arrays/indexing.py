@@ -156,17 +156,15 @@ class Scattered(SparseGradient):
         self.shape, self.kind = like.shape, like.dtype
         self.total = total
         self.pieces: list[tuple[Any, Sequence[Array], Array]] = list(pieces)
-        self.waiting = self.added = 0  # the entries in the pieces, and the pieces already in the total
+        self.added = 0  # pieces that are in the total
 
     def __add__(self, other: Array) -> Scattered:
         if isinstance(other, Scattered):
             self.pieces += other.pieces
-            for _, _, values in other.pieces:
-                self.waiting += values.size
             self.total = other.total if self.total is None else plus(self.total, other.total)
         else:
             self.total = owned(other) if self.total is None else plus(self.total, other)
-        if self.waiting > 1 << 16:  # or the pieces could take far more memory than their sum
+        if self.total is not None or len(self.pieces) > 4:  # a few can wait for a total to arrive
             self.add_pieces()
         return self
 
@@ -184,7 +182,7 @@ class Scattered(SparseGradient):
                 np.add.at(self.total, joined(index, arrays), values)
             else:
                 add_in_place(self.total, values, *arrays, index=index)
-        self.pieces, self.waiting = [], 0
+        self.pieces = []
 
     def writable(self) -> Array:
         """The total itself, which the caller may overwrite."""

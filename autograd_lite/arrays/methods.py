@@ -7,8 +7,8 @@ from typing import Any
 
 import numpy as np
 
-from ..core import Op, Tensor, interpreter
-from ..core.graph import NO_PARAMS, NUMBERS
+from ..core import Op, Tensor
+from ..core.graph import NO_PARAMS, NUMBERS, current
 from .access import attached
 from .dispatch import FUNCTIONS, call_function, call_ufunc
 from .labels import is_foreign
@@ -38,13 +38,17 @@ def attach_operators() -> None:
 
 
 def operators(ufunc: np.ufunc, op: Callable[..., Any]) -> tuple[Callable[[Tensor, Any], Any], ...]:
+    ready = NUMBERS | {Tensor} if isinstance(op, Op) else frozenset()  # operands that need no second look
+
     def forward(self: Tensor, other: Any) -> Any:
-        if isinstance(op, Op) and (type(other) is Tensor or type(other) in NUMBERS):
-            return interpreter.get().apply(op, (self, other), NO_PARAMS)
+        if type(other) in ready:
+            return current().apply(op, (self, other), NO_PARAMS)
         return mixed(self, other)
 
     def reflected(self: Tensor, other: Any) -> Any:
-        return op(other, self) if type(other) in NUMBERS else mixed(other, self)
+        if type(other) in ready:
+            return current().apply(op, (other, self), NO_PARAMS)
+        return mixed(other, self)
 
     def in_place(self: Tensor, other: Any) -> Any:
         result = forward(self, other)

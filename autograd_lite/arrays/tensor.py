@@ -10,13 +10,13 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import DTypeLike, NDArray
 
-from ..core import RECORDER, Node, Tensor, as_tensor, real_array, recording, value_of
-from ..core.graph import holds_tensor
+from ..core import RECORDER, Node, Op, Tensor, as_tensor, real_array, recording, value_of
+from ..core.graph import NO_PARAMS, current, holds_tensor
 from . import views, writes
 from .access import attached, leaf, node_of
 from .dispatch import FUNCTIONS, call_function, call_ufunc
 from .indexing import Rows
-from .labels import greet_pandas
+from .labels import greet_pandas, is_foreign
 
 # A constant has no node to carry its name, so the name is filed under the id of its array.
 CONSTANT_NAMES: dict[int, str] = {}
@@ -220,14 +220,17 @@ class Members:
     # Behaving as an array
 
     def __array_ufunc__(self: Any, ufunc: np.ufunc, method: str, *inputs: Any, **kwargs: Any) -> Any:
+        op = FUNCTIONS.get(ufunc)
         if (
-            method == "__call__"
+            type(op) is Op
+            and method == "__call__"
             and not kwargs
             and type(inputs[0]) in ORDINARY
             and type(inputs[-1]) in ORDINARY
         ):
-            if (function := FUNCTIONS.get(ufunc)) is not None:
-                return function(*inputs)
+            return current().apply(op, inputs, NO_PARAMS)
+        if op is not None and method == "__call__" and not kwargs and not any(map(is_foreign, inputs)):
+            return op(*inputs)
         return call_ufunc(ufunc, method, inputs, kwargs)
 
     def __array_function__(self: Any, function: Any, types: Any, args: Any, kwargs: dict[str, Any]) -> Any:

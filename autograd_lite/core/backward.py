@@ -59,9 +59,12 @@ class Pass:
             parents = node.parents if self.route is None else self.route.get(node, ())
             if parents:
                 self.visited.append(node)
-                for parent, grad in zip(parents, self.pull(node, g, parents)):
+                grads, position = self.pull(node, g, parents), -1
+                for parent in parents:
+                    position += 1
                     if parent is None:
                         continue
+                    grad = grads[position]
                     if grad.shape != parent.shape:
                         grad = unbroadcast(grad, parent.shape)
                     if parent in totals:

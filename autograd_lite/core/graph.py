@@ -67,15 +67,19 @@ class Op:
 
     def __call__(self, *operands: object, **params: object) -> Any:
         """On plain arrays it gives a plain array, and on tensors a tensor."""
-        return interpreter.get().apply(self, operands, params)
+        return current().apply(self, operands, params)
 
     def vjp(
         self, g: object, out: object, args: Sequence[object], wanted: Sequence[object], params: Params
     ) -> Sequence[Any]:
-        """The gradient of each operand that is `wanted`, and None for the others."""
-        grads, given = [], (g, out, *args)
-        for position, want in enumerate(wanted):
-            grads.append(self.rules[position](*given, **params) if want else None)
+        """The gradient of each operand that is `wanted`. The other entries mean nothing."""
+        grads: list[object] = [*wanted]
+        rules, given = self.rules, (g, out, *args)
+        position = 0
+        for want in wanted:
+            if want:
+                grads[position] = rules[position](*given, **params) if params else rules[position](*given)
+            position += 1
         return grads
 
     def differentiates(self, position: int) -> bool:
@@ -105,28 +109,22 @@ class Node:
     None or the parent, which has the same shape and dtype. Nodes never hold tensors, so there are no cycles.
     """
 
-    __slots__ = (
-        *("op", "params", "parents", "args", "out", "shape", "dtype", "order"),
-        *("derived", "checkpointed", "released", "hooks", "keeps_grad", "grad", "name"),
-    )
-
-    def __init__(
-        self, op: Op | None, params: Params, parents: Sequence[Node | None], args: list[Any], out: Value
-    ) -> None:
-        self.op = op
-        self.params = params
-        self.parents = parents
-        self.args: Sequence[Any] = args
-        self.out: Any = None
-        self.shape: tuple[int, ...] = out.shape
-        self.dtype: np.dtype[Any] = out.dtype
-        self.order = next_order()
-        self.derived = op is not None  # its tensor's value can be computed again from the parents
-        self.checkpointed = self.released = False  # its residuals are dropped: until needed, or for good
-        self.hooks: dict[object, Rule] | None = None
-        self.keeps_grad = False
-        self.grad: NDArray[Any] | None = None
-        self.name: str | None = None
+    op: Op | None
+    params: Params
+    parents: Sequence[Node | None]
+    args: Sequence[Any]
+    out: Any
+    shape: tuple[int, ...]
+    dtype: np.dtype[Any]
+    order: int
+    derived: bool  # its tensor's value can be computed again from the parents
+    checkpointed: bool  # its residuals are dropped until they are needed
+    released: bool  # or for good
+    keeps_grad: bool
+    hooks: dict[object, Rule] | None
+    grad: NDArray[Any] | None
+    name: str | None
+    __slots__ = tuple(__annotations__)
 
     @property
     def ndim(self) -> int:
@@ -136,10 +134,24 @@ class Node:
     def size(self) -> int:
         return math.prod(self.shape)
 
-    def release(self) -> None:
-        """Free what was kept for the backward pass."""
-        self.parents = self.args = ()
-        self.params, self.out, self.released = NO_PARAMS, None, True
+
+def new_node(
+    op: Op | None, params: Params, parents: Sequence[Node | None], args: Sequence[Any], out: Value
+) -> Node:
+    node = Node()  # Python calls a function much faster than an __init__
+    node.op, node.params, node.parents = op, params, parents
+    node.args, node.shape, node.dtype = args, out.shape, out.dtype
+    node.order, node.derived = next_order(), op is not None
+    node.checkpointed = node.released = node.keeps_grad = False
+    node.out = node.hooks = node.grad = node.name = None
+    return node
+
+
+def release(nodes: Iterable[Node]) -> None:
+    """Free what the nodes kept for the backward pass."""
+    for node in nodes:
+        node.parents = node.args = ()
+        node.params, node.out, node.released = NO_PARAMS, None, True
 
 
 class Alias(Protocol):
@@ -158,6 +170,7 @@ class Tensor:
     _value: Value  # never written to while anything else holds it
     _node: Node | None  # what made it, if it needs a gradient
     _alias: Alias | None
+    __slots__ = ("__dict__", "__weakref__", "_alias", "_node", "_value")
 
     @property
     def shape(self) -> tuple[int, ...]:
@@ -189,9 +202,12 @@ class Tensor:
         __iter__ = __setitem__ = __array__ = __float__ = __int__ = __index__ = _plain
 
 
+blank = object.__new__
+
+
 def wrap(value: Value, node: Node | None = None) -> Tensor:
     """A tensor on `value` itself, which nobody may write to afterwards."""
-    tensor = object.__new__(Tensor)
+    tensor = blank(Tensor)
     tensor._value = value
     tensor._node = node
     tensor._alias = None
@@ -222,20 +238,22 @@ class Interpreter:
             else:
                 return op.forward(*operands, **params)
 
-        out = op.forward(*args, **params)
+        out = op.forward(*args, **params) if params else op.forward(*args)
         if not tensors:
             return out
         value = out[0] if type(out) is tuple else out
         node = None
         if needs_grad and recording.get():
-            node = Node(op, params, parents, args, value)
-            node.out = out if op.reads_out else None if value is out else (None, *out[1:])
             if not op.reads_args:
-                for position, parent in enumerate(parents):
+                position = 0
+                for parent in parents:
                     if parent is not None and parent.derived:
                         args[position] = parent
+                    position += 1
+            node = new_node(op, params, parents, args, value)
+            node.out = out if op.reads_out else None if value is out else (None, *out[1:])
             if not live:  # so that `total += loss` after backward() grows no graph
-                node.release()
+                release([node])
         return wrap(out, node) if value is out else (wrap(value, node), *map(wrap, out[1:]))
 
     def read(self, tensor: Tensor) -> Value:
@@ -250,12 +268,13 @@ class Interpreter:
 
 RECORDER = Interpreter()
 interpreter = ContextVar("interpreter", default=RECORDER)
+current = interpreter.get
 recording: ContextVar[object] = ContextVar("recording", default=True)  # false under no_grad
 
 
 def value_of(item: object) -> Any:
     """The array inside a tensor, for reading only; anything else as it is."""
-    return interpreter.get().read(item) if isinstance(item, Tensor) else item
+    return current().read(item) if isinstance(item, Tensor) else item
 
 
 def holds_tensor(items: Iterable[object]) -> bool:

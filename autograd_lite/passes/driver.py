@@ -17,6 +17,7 @@ from ..arrays.indexing import Rows, dense
 from ..arrays.tensor import last_used_node
 from ..core import RECORDER, Gradient, Node, Tensor, as_tensor, interpreter, real_array, recording, value_of
 from ..core.backward import Route
+from ..core.graph import release
 from .discard import Careful, MetNaN, Quick
 from .routes import between
 from .watch import Step, Watcher, clients, depth, snapshot
@@ -31,8 +32,7 @@ class Backward:
         finished = backpropagate(*start_of(self, grad))
         accumulate(finished.found)
         if not retain_graph:
-            for node in finished.visited:
-                node.release()
+            release(finished.visited)
 
 
 def start_of(y: Tensor, grad: Any) -> tuple[Node, Array]:

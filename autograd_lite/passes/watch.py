@@ -15,7 +15,7 @@ from ..arrays.indexing import Scattered, dense
 from ..arrays.writes import hollow
 from ..core import RECORDER, Interpreter, Node, Op, Tensor, Value, interpreter
 from ..core.backward import first, unbroadcast
-from ..core.graph import Params, as_operands, holds_tensor
+from ..core.graph import Params, as_operands, holds_tensor, new_node
 
 depth = ContextVar("depth", default=0)  # how many backward passes are running: a rule may start its own
 
@@ -101,7 +101,7 @@ class Watcher(Client):
         results = result if type(result) is tuple else (result,)
         args, node = list(map(plain, operands)), node_of(results[0])
         if node is None or node.released:
-            node = Node(op, params, list(map(node_of, operands)), args, plain(results[0]))
+            node = new_node(op, params, list(map(node_of, operands)), args, plain(results[0]))
         node.args, node.out = args, tuple(map(plain, result)) if type(result) is tuple else plain(result)
         self.ran(node)
         return result

@@ -1,5 +1,6 @@
 """Running a function once on fresh variables, and sweeping its graph in either direction."""
 
+import gc
 from collections.abc import Callable, Sequence
 from contextvars import ContextVar, copy_context
 from typing import Any
@@ -14,6 +15,7 @@ from ..passes import Sweeps
 from ..passes.discard import variable_on
 from .trees import leaves, leaves_along, rebuild, tree_map
 
+NEVER = 2**31 - 1
 nested = ContextVar("nested", default=False)  # a transform is running its function
 
 
@@ -28,7 +30,15 @@ def inside_transform(function: Callable[..., Any], *args: Any) -> Any:
             return function(*args)
 
     greet_pandas()
-    return copy_context().run(run)
+    # A graph has no cycles, but each full garbage collection would walk all of it. Young ones go on.
+    young, middle, old = gc.get_threshold()
+    if old == NEVER:
+        return copy_context().run(run)
+    try:
+        gc.set_threshold(young, middle, NEVER)
+        return copy_context().run(run)
+    finally:
+        gc.set_threshold(young, middle, old)
 
 
 def variable(item: Any) -> Tensor:
