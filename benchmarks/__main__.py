@@ -7,7 +7,7 @@ import statistics
 from collections import defaultdict
 from dataclasses import replace
 
-from . import features, harness, training
+from . import features, harness, science, training
 from .harness import OURS
 
 PEERS = {
@@ -24,6 +24,7 @@ SUITES = {
     "standard": lambda seed: training.standard(),
     "ops": lambda seed: [features.Family(name, side) for side in (3, 1000) for name in features.FAMILIES],
     "derivatives": lambda seed: [features.Derivative(name) for name in features.DERIVATIVES],
+    "science": lambda seed: science.ROWS,
     "storage": lambda seed: [features.RoundTrip(width) for width in (16, 1024)],
 }
 AVX2 = {

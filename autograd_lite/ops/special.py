@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Callable
-from functools import partial
+from functools import cache, partial
 from typing import Any
 
 import numpy as np
@@ -19,13 +19,17 @@ ROOT_PI = math.sqrt(math.pi)
 ROOT_TAU = math.sqrt(math.tau)
 
 
+@cache
 def scipy_special() -> Any:
     return require("scipy.special", "scipy")
 
 
 def promoted(*operands: Any) -> list[Array]:
     """Operands of one floating dtype. Else a rule would take `log(uint8)` in float16, or wrap `n - 1`."""
-    items = tensors(*operands)
+    items: list[Array] = list(map(as_tensor, operands))
+    if all(item.dtype == np.float64 for item in items):
+        return items
+    items = tensors(*[item if item.ndim else given for item, given in zip(items, operands)])
     dtype = np.promote_types(np.result_type(*[item.dtype for item in items], 1.0), np.float32)
     return [as_tensor(item, dtype) for item in items]
 
@@ -46,14 +50,16 @@ def no_derivative(what: str) -> Rule:
 
 
 def in_double(function: Callable[..., Array]) -> Callable[..., Array]:
-    """`function` on broadcast float64 arrays of at least one axis, with the result in the operands' dtype."""
+    """`function` on float64 vectors of one length, with the result in the operands' dtype."""
 
+    @np.errstate(all="ignore")
     def forward(*operands: Array, **settings: Any) -> Array:
         dtype = np.result_type(*operands, 1.0)
-        wide = np.broadcast_arrays(*(np.asarray(x, np.promote_types(dtype, float)) for x in operands))
-        with np.errstate(all="ignore"):
-            out = function(*map(np.atleast_1d, wide), **settings)
-            return out.astype(dtype, copy=False).reshape(wide[0].shape)[()]
+        wide = [np.asarray(x, np.promote_types(dtype, float)) for x in operands]
+        if len({x.shape for x in wide}) > 1:
+            wide = list(np.broadcast_arrays(*wide))
+        out = function(*[x.reshape(-1) for x in wide], **settings)
+        return out.astype(dtype, copy=False).reshape(wide[0].shape)[()]
 
     return forward
 
@@ -108,7 +114,7 @@ ndtri = special("ndtri", lambda g, out, x: g * (np.exp(out * out / 2) * ROOT_TAU
 # The logistic distribution
 
 expit = special("expit", lambda g, out, x: g * (out * sigmoid(-x)))
-FUNCTIONS["scipy.special.expit"] = partial(with_logit, op=FUNCTIONS["scipy.special.expit"])
+FUNCTIONS["scipy.special.expit"] = partial(with_logit, op=expit)
 log_expit = special("log_expit", lambda g, out, x: g * sigmoid(-x))
 logit = special("logit", lambda g, out, x: g / (x * (1 - x)))
 
@@ -117,6 +123,11 @@ logit = special("logit", lambda g, out, x: g / (x * (1 - x)))
 
 def unless_both_zero(x: Array, y: Array, fill: float, pole: int = 0) -> Array:
     return np.where((x == 0) & (y == pole), fill, y)
+
+
+def ratio(x: Array, y: Array) -> Array:
+    """`x / y`, the slope of `x * log(y)`."""
+    return x / unless_both_zero(x, y, np.inf)
 
 
 def log_ratio(x: Array, y: Array, plus: int) -> Array:
@@ -128,23 +139,23 @@ def log_ratio(x: Array, y: Array, plus: int) -> Array:
 xlogy = special(
     "xlogy",
     lambda g, out, x, y: g * np.log(unless_both_zero(x, y, 1)),
-    lambda g, out, x, y: g * (x / unless_both_zero(x, y, np.inf)),
+    lambda g, out, x, y: g * ratio(x, y),
 )
 xlog1py = special(
     "xlog1py",
     lambda g, out, x, y: g * np.log1p(unless_both_zero(x, y, 0, pole=-1)),
-    lambda g, out, x, y: g * (x / (1 + unless_both_zero(x, y, np.inf, pole=-1))),
+    lambda g, out, x, y: g * ratio(x, 1 + y),
 )
 entr = special("entr", lambda g, out, x: -g * log_ratio(x, 1, plus=1))
 rel_entr = special(
     "rel_entr",
     lambda g, out, x, y: g * log_ratio(x, y, plus=1),
-    lambda g, out, x, y: -g * (x / unless_both_zero(x, y, np.inf)),
+    lambda g, out, x, y: -g * ratio(x, y),
 )
 kl_div = special(
     "kl_div",
     lambda g, out, x, y: g * log_ratio(x, y, plus=0),
-    lambda g, out, x, y: g * (1 - x / unless_both_zero(x, y, np.inf)),
+    lambda g, out, x, y: g * (1 - ratio(x, y)),
 )
 
 # The gamma and beta functions
@@ -220,7 +231,8 @@ def log_beta_density(x: Array, a: Array, b: Array) -> Array:
 
 def log_t_density(x: Array, df: Array) -> Array:
     df = np.minimum(df, 1e30)  # as good as infinite, which means the normal distribution
-    return np.log1p(x * x / df) * ((df + 1) / -2) - (betaln(df / 2, 0.5) + np.log(df) / 2)
+    constant = (betaln(df / 2, 0.5) + np.log(df) / 2).astype(df.dtype)
+    return np.log1p(x * x / df) * ((df + 1) / -2) - constant
 
 
 def gamma_density(x: Array, a: Array) -> Array:
