@@ -144,10 +144,10 @@ def test_a_stiff_system(method):
     assert_allclose(ag.grad(end)(np.array([1.0, 3])), np.array([-3, 1]) / np.e, rtol=1e-2)
 
 
-@pytest.mark.parametrize("warned", [{"hmax": 0.15}, {"tcrit": [7, 7.1, 7.2, 11]}])
+@pytest.mark.parametrize("warned", [{"hmax": 0.15}, {"tcrit": [7.1]}])
 def test_a_short_pulse(warned):
     def end(dose):
-        return integrate.odeint(lambda y, t: dose * (7 < t < 7.2), 0, [0, 10], **warned)[1, 0]
+        return integrate.odeint(lambda y, t: dose * (7 < t < 7.2), 0, [0, 7.1, 10], **warned)[2, 0]
 
     assert_allclose([ag.grad(end)(2.0), ag.jvp(end, [2.0], [1.0])[1]], 0.2, rtol=1e-4)
 
