@@ -30,8 +30,8 @@ def settled(moment: Any, gradient: Any) -> Any:
 def updater(definition: Callable[..., Any]) -> Callable[..., None]:
     """A kernel that applies `definition` in place to the weights `w` and the moments `a`, `b` and `c`.
 
-    Bits 1, 2 and 4 of `kept` say which moments exist. Entries whose gradient exceeds `limit` are left as they
-    are, and `skipped[0]` is then set.
+    Bits 1, 2, 4 and 8 of `given` say whether `a`, `b`, `c` and `g` exist; one that does not is 0. Entries
+    whose gradient exceeds `limit` are left as they are, and `skipped[0]` is then set.
     """
     rule = on_vectors(definition)
 
@@ -45,7 +45,7 @@ def updater(definition: Callable[..., Any]) -> Callable[..., None]:
         a: Pointer,
         b: Pointer,
         c: Pointer,
-        kept: int,
+        given: int,
         numbers: tuple[float, ...],
         limit: float,
         skipped: Pointer,
@@ -54,10 +54,10 @@ def updater(definition: Callable[..., Any]) -> Callable[..., None]:
         zero = splat(w, 0)
         for at in range(start, stop, lanes(w)):
             count = stop - at
-            weights, gradient = load(w, at, count), load(g, at, count)
-            old_a = load(a, at, count) if kept & 1 else zero
-            old_b = load(b, at, count) if kept & 2 else zero
-            old_c = load(c, at, count) if kept & 4 else zero
+            weights, gradient = load(w, at, count), load(g, at, count) if given & 8 else zero
+            old_a = load(a, at, count) if given & 1 else zero
+            old_b = load(b, at, count) if given & 2 else zero
+            old_c = load(c, at, count) if given & 4 else zero
             change, new_a, new_b, new_c = rule(weights, gradient, old_a, old_b, old_c, numbers)
             huge = abs(gradient) > limit
             if any_lane(huge):
@@ -65,11 +65,11 @@ def updater(definition: Callable[..., Any]) -> Callable[..., None]:
                 change, new_a = where(huge, zero, change), where(huge, old_a, new_a)
                 new_b, new_c = where(huge, old_b, new_b), where(huge, old_c, new_c)
             store(w, at, weights - change, count)
-            if kept & 1:
+            if given & 1:
                 store(a, at, settled(new_a, gradient), count)
-            if kept & 2:
+            if given & 2:
                 store(b, at, settled(new_b, gradient), count)
-            if kept & 4:
+            if given & 4:
                 store(c, at, settled(new_c, gradient), count)
 
     return update

@@ -14,8 +14,8 @@ from .states import fitted
 
 Numbers = tuple[Any, ...]
 Rule = Callable[[Array, Array, Array, Array, Array, Numbers], tuple[Array, Array, Array, Array]]
-# `sweep(w, g, a, b, c)` takes a step in place; `w` stands in for a moment that is not kept. It leaves out the
-# entries whose gradient exceeds a limit, and returns whether there were none.
+# `sweep(w, g, a, b, c)` takes a step in place; `w` stands in for a moment that is not kept, and None for a
+# gradient of zeros. It skips entries whose gradient exceeds a limit, and returns whether there were none.
 Sweep = Callable[[Array, Array, Array, Array, Array], bool]
 
 # The squares of gradients up to these sizes can be added up for any length of training.
@@ -42,6 +42,10 @@ class Elementwise(Optimizer):
     def numbers(self, group: Group, step: int) -> Numbers:
         """The rule's constants for this step."""
         raise NotImplementedError
+
+    def rests(self, group: Group) -> bool:
+        """Whether an entry whose gradient is 0 stays as it is, with its moments."""
+        return False
 
     def check(self, group: Group) -> None:
         for name in self.defaults.keys() & NUMERIC:
@@ -78,22 +82,39 @@ class Elementwise(Optimizer):
         np.seterr(all="ignore")  # an error half way would leave the state ahead of the weights
         kept = self.moments(group)
         a, b, c = names = [name if name in kept else "" for name in (*self.slots, "", "")[:3]]
-        work, known_step, known_dtype = PASSES * sum([g.size for _, g, _ in due]), 0, None
+        work, known_step, known_dtype = PASSES * sum([p.size for p, _, _ in due]), 0, None
         for p, g, fresh in due:
             state, w = self.state[p], writable(p)
             step, dtype = self._count(state, fresh), w.dtype
             if dtype not in LIMITS or (fresh and any(moment.dtype != dtype for moment in fresh.values())):
-                w -= self.update(w, g, state, step, group)
+                w -= self.update(w, p.grad, state, step, group)
                 continue
             if step != known_step or dtype is not known_dtype:
                 known_step, known_dtype, numbers = step, dtype, tuple(map(float, self.numbers(group, step)))
                 limit = LIMITS[dtype] if self.takes_squares else math.inf
                 make = compiled if kernels.serves(dtype, work) else on_arrays
                 sweep = make(type(self).rule, names, numbers, limit)
+            if type(g) is tuple:
+                if np.vdot(g[1], g[1]) < limit * limit:
+                    on_rows(sweep, g[0], g[1], w, [state.get(name) for name in names], self.rests(group))
+                    continue
+                g = p.grad
             if not sweep(w, g, state.get(a, w), state.get(b, w), state.get(c, w)):
                 wide, huge = dict(state), abs(g) > limit
                 w -= np.where(huge, self.update(w, g, wide, step, group), 0)
                 state.update({name: np.where(huge, wide[name], state[name]) for name in kept})
+
+
+def on_rows(sweep: Sweep, rows: Array, values: Array, w: Array, moments: list[Array], rests: bool) -> None:
+    """A step for a table whose gradient is `values` at `rows`, and 0 elsewhere."""
+    picked = w[rows]
+    parts = [picked if moment is None else moment[rows] for moment in moments]
+    sweep(picked, values, *parts)
+    if not rests:
+        sweep(w, None, *[w if moment is None else moment for moment in moments])
+    for whole, part in zip([w, *moments], [picked, *parts]):
+        if whole is not None:
+            whole[rows] = part
 
 
 def compiled(rule: Rule, names: list[str], numbers: Numbers, limit: float) -> Sweep:
@@ -102,7 +123,8 @@ def compiled(rule: Rule, names: list[str], numbers: Numbers, limit: float) -> Sw
 
     def sweep(w: Array, g: Array, a: Array, b: Array, c: Array) -> bool:
         size, skipped[0] = w.size, 0
-        kernel(shares(size), size, w, np.ascontiguousarray(g), a, b, c, kept, numbers, limit, skipped)
+        g, given = (w, kept) if g is None else (np.ascontiguousarray(g), kept + 8)
+        kernel(shares(size), size, w, g, a, b, c, given, numbers, limit, skipped)
         return not skipped[0]
 
     return sweep
@@ -123,6 +145,8 @@ def on_arrays(rule: Rule, names: list[str], numbers: Numbers, limit: float) -> S
         return not before
 
     def sweep(w: Array, g: Array, a: Array, b: Array, c: Array) -> bool:
+        if g is None:
+            g = np.broadcast_to(w.dtype.type(0), w.shape)
         if w.size <= IN_CACHE:
             return piece(w, g, a, b, c)
         flat = [array.reshape(-1) for array in (w, g, a, b, c)]

@@ -10,7 +10,7 @@ from typing import Any
 
 import numpy as np
 
-from ..arrays import Array, assign, enable_grad
+from ..arrays import Array, assign, enable_grad, row_grad
 from ..core import Tensor, value_of
 from .states import copied, fitted, matched_by_name
 
@@ -87,31 +87,36 @@ class Optimizer:
             self._advance(group, due)
 
     def _due(self, group: Group) -> list[tuple[Tensor, Array, State]]:
-        """Each parameter that has a gradient, with it and with the moments that are new or were replaced."""
+        """Each parameter that has a gradient, with it and with the moments that are new or were replaced.
+
+        The gradient of an embedding's table may still be a pair of rows and their values.
+        """
         moments, due = self.moments(group).items(), []
         for p in group["params"]:
-            if (g := p.grad) is not None:
-                shape, dtype = p.shape, p.dtype
+            shape, dtype = p.shape, p.dtype
+            g: Array = row_grad(p)
+            if g is None or g[1].dtype != dtype:
+                g = p.grad
+                if g is None:
+                    continue
                 if g.shape != shape or g.dtype != dtype:
                     raise ValueError(
                         f"a parameter of {dtype} {shape} has a gradient of {g.dtype} {g.shape}: "
                         "call zero_grad() after changing either"
                     )
-                state, fresh = self.state.get(p, {}), {}
-                for name, first in moments:
-                    m = state.get(name)
-                    if not (
-                        type(m) is np.ndarray and m.dtype == dtype and m.shape == shape and m.flags.carray
-                    ):
-                        fresh[name] = fitted(first_value(first, p) if m is None else m, p, name)
-                due.append((p, g, fresh))
+            state, fresh = self.state.get(p, {}), {}
+            for name, first in moments:
+                m = state.get(name)
+                if not (type(m) is np.ndarray and m.dtype == dtype and m.shape == shape and m.flags.carray):
+                    fresh[name] = fitted(first_value(first, p) if m is None else m, p, name)
+            due.append((p, g, fresh))
         return due
 
     def _advance(self, group: Group, due: list[tuple[Tensor, Array, State]]) -> None:
-        for p, g, fresh in due:
+        for p, _, fresh in due:
             state, w = self.state[p], value_of(p)
             step = self._count(state, fresh)
-            assign(p, np.asarray(w - self.update(w, g, state, step, group), w.dtype, "C"))
+            assign(p, np.asarray(w - self.update(w, p.grad, state, step, group), w.dtype, "C"))
 
     def _count(self, state: State, fresh: State) -> int:
         """Take the fresh moments into `state`, and return the number of the step that begins.

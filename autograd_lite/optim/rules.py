@@ -64,6 +64,9 @@ class SGD(Elementwise):
     def moments(self, group: Group) -> dict[str, float]:
         return {"momentum_buffer": 0} if group["momentum"] else {}
 
+    def rests(self, group: Group) -> bool:
+        return not (group["momentum"] or group["weight_decay"])
+
     def numbers(self, group: Group, step: int) -> Numbers:
         share = 1 if step == 1 else 1 - group["dampening"]
         return (
@@ -101,6 +104,9 @@ class Adagrad(Elementwise):
 
     def moments(self, group: Group) -> dict[str, float]:
         return {"sum": group["initial_accumulator_value"]}
+
+    def rests(self, group: Group) -> bool:
+        return group["eps"] > 0 and not group["weight_decay"]
 
     def numbers(self, group: Group, step: int) -> Numbers:
         rate = group["lr"] / (1 + (step - 1) * group["lr_decay"])

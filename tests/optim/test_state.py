@@ -9,7 +9,8 @@ import pytest
 from numpy.testing import assert_allclose, assert_equal
 
 import autograd_lite as ag
-from autograd_lite import nn, optim
+from autograd_lite import kernels, nn, optim
+from autograd_lite.arrays import row_grad
 
 EVERY = [
     (optim.SGD, {"momentum": 0.9}),
@@ -195,3 +196,21 @@ def test_ctrl_c_at_any_line_of_a_step_leaves_training_usable(kind, options):
         optimizer.step()
         assert np.geterr() == settings
         assert_allclose(p.numpy() - before, -0.125, atol=0.076)  # from half a step to one with momentum
+
+
+@pytest.mark.parametrize("compiled", [False, True])
+@pytest.mark.parametrize(("kind", "options"), [*EVERY, (optim.SGD, {}), (optim.SGD, {"weight_decay": 0.1})])
+def test_an_embeddings_step_is_that_of_its_whole_gradient(kind, options, compiled):
+    tables = [nn.Parameter(np.ones((9000, 8), np.float32)) for _ in range(2)]
+    for table in tables:
+        optimizer = kind([table], lr=0.01, **options)
+        for rows, scale in [([5, 8999, 5], 1), ([0, 5], 2), ([7], 1e25), ([7, 1], 1)]:
+            optimizer.zero_grad()
+            (scale * np.arange(8, dtype="f") * nn.functional.embedding(rows, table)).sum().backward()
+            assert row_grad(table) if table is tables[0] else table.grad.shape == table.shape
+            if scale == 2:
+                nn.utils.clip_grad_norm_(table, 1)
+            with kernels.forced(compiled):
+                optimizer.step()
+            assert row_grad(table) or table is tables[1] or 7 in rows
+    assert_allclose(tables[0].numpy(), tables[1].numpy(), rtol=1e-6)

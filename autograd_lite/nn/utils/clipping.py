@@ -5,14 +5,16 @@ from collections.abc import Iterable
 
 import numpy as np
 
-from ...arrays import Array
+from ...arrays import Array, row_grad
 from ...core import Tensor
 from ...ops.lengths import norm_of_all
 from .vectors import listed
 
 
 def gradients_of(parameters: Tensor | Iterable[Tensor]) -> list[Array]:
-    return [grad for parameter in dict.fromkeys(listed(parameters)) if (grad := parameter.grad) is not None]
+    """The arrays to change in place. Of an embedding's table, that is only the rows that were used."""
+    grads = (rows[1] if (rows := row_grad(p)) else p.grad for p in dict.fromkeys(listed(parameters)))
+    return [grad for grad in grads if grad is not None]
 
 
 def clip_grad_norm_(
