@@ -87,9 +87,15 @@ def missing() -> str | None:
 def keep_freed_memory() -> None:
     """glibc gives freed memory back to the system, and each step of training then faults it in again.
 
-    Freeing one large block, which is never touched, makes it keep blocks up to that size.
+    Have it keep blocks of up to 32 MiB, which is its limit, and up to 512 MiB of them.
     """
-    np.empty(31 << 20, np.uint8)
+    if sys.platform == "linux" and not any(
+        name.startswith("MALLOC_") and "THRESHOLD" in name for name in os.environ
+    ):
+        with suppress(AttributeError):
+            mallopt = ctypes.CDLL(None).mallopt
+            mallopt(-3, 32 << 20)  # M_MMAP_THRESHOLD
+            mallopt(-1, 512 << 20)  # M_TRIM_THRESHOLD
 
 
 @contextmanager

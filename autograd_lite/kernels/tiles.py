@@ -24,7 +24,7 @@ from .simd import I64, REGISTERS, Emitter, builtin, vector_of
 # column. Eight sums hide the latency of a multiply-add, and ten rows take all the registers for addresses.
 HEIGHTS: dict[int, tuple[int, ...]]
 if REGISTERS >= 32:
-    HEIGHTS = {1: (8, 10, 4), 2: (8, 10, 4), 3: (6, 4, 2), 4: (6, 4, 2)}
+    HEIGHTS = {1: (10, 8, 4), 2: (8, 10, 4), 3: (6, 4, 2), 4: (6, 4, 2)}
 else:
     HEIGHTS = {1: (8, 4), 2: (6, 4, 2), 3: (4, 2)}
 LANEWISE_HEIGHTS = {vectors: ((9 if REGISTERS >= 32 else 5, 5, 3, 3)[vectors - 1],) for vectors in HEIGHTS}

@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 from numpy.lib.array_utils import normalize_axis_index
 
+from .. import kernels
 from ..arrays import FUNCTIONS, Array, follow, implements
 from ..arrays.indexing import MOVES
 from ..core import JointOp, as_tensor
@@ -33,9 +34,17 @@ def stack_forward(*parts: Array, axis: int) -> Array:
     return np.stack(parts, axis)
 
 
-concatenated = JointOp(
-    "concatenate", lambda *parts, axis: np.concatenate(parts, axis), concatenate_rule, batch=joining, **MOVES
-)
+def concatenate_forward(*parts: Array, axis: int) -> Array:
+    x = parts[0]
+    if np.ndim(x) > 2 and axis == 1 and x.strides[1] == x.itemsize and kernels.serves(x.dtype, x.size):
+        # Results of convolutions: NumPy is slow on the short runs of their channels.
+        others = {(np.shape(part)[:1], np.shape(part)[2:], getattr(part, "dtype", None)) for part in parts}
+        if len(others) == 1:
+            return kernels.layout.join_channels(parts)
+    return np.concatenate(parts, axis)
+
+
+concatenated = JointOp("concatenate", concatenate_forward, concatenate_rule, batch=joining, **MOVES)
 stacked = JointOp("stack", stack_forward, stack_rule, batch=joining, **MOVES)
 
 

@@ -14,26 +14,6 @@ from tests.nn.test_windows import choices, convolution_by_loops, with_ties
 
 pytest.importorskip("numba")
 
-GUARD = 80
-
-
-@pytest.fixture
-def guards(monkeypatch):
-    """New arrays hold NaN and lie between NaNs, which must still be there at the end."""
-    made, full = [], np.full
-
-    def empty(shape, dtype=float, order="C"):
-        size, dtype = int(np.prod(shape)), np.dtype(dtype)
-        made.append(full(size + 2 * GUARD, np.nan if dtype.kind == "f" else 77, dtype))
-        return made[-1][GUARD : GUARD + size].reshape(shape, order=order)
-
-    monkeypatch.setattr(np, "empty", empty)
-    yield
-    monkeypatch.undo()
-    for array in [array for array in made if array.itemsize]:  # np.broadcast_shapes makes empty records
-        expected = np.nan if array.dtype.kind == "f" else array.dtype.type(77)
-        np.testing.assert_array_equal(np.r_[array[:GUARD], array[-GUARD:]], expected)
-
 
 def arranged(random, x):
     """The same values in some other layout, between guards."""
@@ -178,11 +158,18 @@ def test_pooling(guards, dtype):
             np.testing.assert_allclose(a, b, rtol=0, atol=100 * np.finfo(dtype).eps)
 
 
-def test_channels_move_either_way(guards):
+def test_copies_and_transposes(guards):
     random = np.random.default_rng(3)
     for _ in range(30):
         x = draw(random, "f4", *random.integers(1, [4, 90, 12, 12]))
         with kernels.forced(True, random.integers(1, 5).item()):
             last, first = kernels.layout.channels_last(x), kernels.layout.channels_first(x)
+            joined = kernels.layout.join_channels([x, first, x[:, :0]])
+            some = kernels.layout.channels_last(joined[:, 1:-1])
+            np.testing.assert_array_equal(kernels.layout.copy(first), x)
+            assert not kernels.nans.has_nan(last)
+            (spoiled := last.copy()).flat[random.choice([0, -1, x.size // 2])] = np.nan
+            assert kernels.nans.has_nan(spoiled)
+        np.testing.assert_array_equal(np.moveaxis(some, -1, 1), np.concatenate([x, x], 1)[:, 1:-1])
         assert last.flags.c_contiguous and first.flags.c_contiguous
         np.testing.assert_array_equal([np.moveaxis(last, -1, 1), first], [x, x])

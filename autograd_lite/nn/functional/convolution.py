@@ -12,8 +12,9 @@ from ...arrays import Array
 from ...core import Tensor
 from ...kernels.windows import Sizes, Window
 from ...ops.fused import fused
-from ..inputs import InputError, alike, check_choice, check_shape, sizes
-from .geometry import batched, batched_like, fold, named, sliding, unfold
+from ..inputs import InputError, check_choice, sizes
+from .dense import layer_operands
+from .geometry import batched, batched_like, fold, named, remembered, sliding, unfold
 
 
 def filters(weight: Array, groups: int) -> Array:
@@ -78,20 +79,65 @@ def margins(padding: Any, kernel: Sizes, stride: Sizes, dilation: Sizes) -> tupl
     return tuple(total // 2 for total in totals), tuple(total - total // 2 for total in totals)
 
 
-def check_operands(name: str, x: Tensor, weight: Tensor, bias: Any, groups: int, transposed: bool) -> None:
-    shape = weight.shape
-    if len(shape) != x.ndim or 0 in shape or groups < 1 or shape[0] % groups:
+def check_operands(
+    name: str, x: Sizes, weight: Sizes, bias: Sizes | None, groups: int, transposed: bool
+) -> None:
+    if len(weight) != len(x) or 0 in weight or operator.index(groups) < 1 or weight[0] % groups:
         raise InputError(
-            f"{name} needs a weight with {x.ndim} axes whose first is a multiple of groups={groups}, "
-            f"not shape {shape}"
+            f"{name} needs a weight with {len(x)} axes whose first is a multiple of groups={groups}, "
+            f"not shape {weight}"
         )
-    inputs, outputs = (shape[0], shape[1] * groups) if transposed else (shape[1] * groups, shape[0])
-    if x.shape[1] != inputs:
+    inputs, outputs = (weight[0], weight[1] * groups) if transposed else (weight[1] * groups, weight[0])
+    if x[1] != inputs:
         raise InputError(
-            f"{name} with a weight of shape {shape} needs {inputs} input channels, but the input of shape "
-            f"{x.shape} has {x.shape[1]}: channels come after the batch axis and before the spatial ones"
+            f"{name} with a weight of shape {weight} needs {inputs} input channels, but the input of shape "
+            f"{x} has {x[1]}: channels come after the batch axis and before the spatial ones"
         )
-    check_shape(f"the bias of {name}", bias, (outputs,))
+    if bias not in (None, (outputs,)):
+        raise InputError(f"the bias of {name} must have shape {(outputs,)}, not {bias}")
+
+
+@remembered
+def conv_window(
+    name: str,
+    x: Sizes,
+    weight: Sizes,
+    bias: Sizes | None,
+    groups: int,
+    stride: Any,
+    padding: Any,
+    dilation: Any,
+) -> Window:
+    check_operands(name, x, weight, bias, groups, transposed=False)
+    steps = (weight[2:], sizes(stride, len(x) - 2, "stride"), sizes(dilation, len(x) - 2, "dilation"))
+    return sliding(name, x, *steps, *margins(padding, *steps))
+
+
+@remembered
+def transposed_window(
+    name: str,
+    x: Sizes,
+    weight: Sizes,
+    bias: Sizes | None,
+    groups: int,
+    stride: Any,
+    padding: Any,
+    dilation: Any,
+    extra: Any,
+) -> Window:
+    check_operands(name, x, weight, bias, groups, transposed=True)
+    axes, kernel = len(x) - 2, weight[2:]
+    stride, dilation = sizes(stride, axes, "stride"), sizes(dilation, axes, "dilation")
+    padding, extra = sizes(padding, axes, "padding", 0), sizes(extra, axes, "output_padding", 0)
+    if any(more >= max(s, d) for more, s, d in zip(extra, stride, dilation)):
+        raise InputError(f"output_padding {extra} must be less than the stride {stride} or the dilation")
+    size = tuple(
+        (length - 1) * s - 2 * p + d * (k - 1) + more + 1
+        for length, k, s, d, p, more in zip(x[2:], kernel, stride, dilation, padding, extra)
+    )
+    if min(size + x[2:]) < 1:
+        raise InputError(f"{name} of an input of shape {x} would have size {size}: pad it less")
+    return Window(kernel, stride, dilation, padding, size, x[2:])
 
 
 def convolution(axes: int) -> Callable[..., Tensor]:
@@ -107,12 +153,11 @@ def convolution(axes: int) -> Callable[..., Tensor]:
         groups: int = 1,
     ) -> Tensor:
         """The weight has shape (out_channels, in_channels / groups, *kernel_size)."""
-        weight, input, bias = alike(weight, input, bias)
+        input, weight, bias = layer_operands(input, weight, bias)
         x = batched(name, input, axes)
-        check_operands(name, x, weight, bias, groups, transposed=False)
-        steps = (weight.shape[2:], sizes(stride, axes, "stride"), sizes(dilation, axes, "dilation"))
-        window = sliding(name, x.shape, *steps, *margins(padding, *steps))
-        return batched_like(input, conv(x, weight, bias, window=window, groups=operator.index(groups)))
+        shapes = x.shape, weight.shape, None if bias is None else bias.shape
+        window = conv_window(name, *shapes, groups, stride, padding, dilation)
+        return batched_like(input, conv(x, weight, bias, window=window, groups=int(groups)))
 
     return named(name, function)
 
@@ -131,27 +176,11 @@ def transposed_convolution(axes: int) -> Callable[..., Tensor]:
         dilation: Any = 1,
     ) -> Tensor:
         """The weight has shape (in_channels, out_channels / groups, *kernel_size)."""
-        weight, input, bias = alike(weight, input, bias)
+        input, weight, bias = layer_operands(input, weight, bias)
         x = batched(name, input, axes)
-        check_operands(name, x, weight, bias, groups, transposed=True)
-        kernel, stride, dilation = (
-            weight.shape[2:],
-            sizes(stride, axes, "stride"),
-            sizes(dilation, axes, "dilation"),
-        )
-        padding, extra = sizes(padding, axes, "padding", 0), sizes(output_padding, axes, "output_padding", 0)
-        if any(more >= max(s, d) for more, s, d in zip(extra, stride, dilation)):
-            raise InputError(f"output_padding {extra} must be less than the stride {stride} or the dilation")
-        size = tuple(
-            (length - 1) * s - 2 * p + d * (k - 1) + more + 1
-            for length, k, s, d, p, more in zip(x.shape[2:], kernel, stride, dilation, padding, extra)
-        )
-        if min(size + x.shape[2:]) < 1:
-            raise InputError(f"{name} of an input of shape {x.shape} would have size {size}: pad it less")
-        window = Window(kernel, stride, dilation, padding, size, x.shape[2:])
-        return batched_like(
-            input, conv_transpose(x, weight, bias, window=window, groups=operator.index(groups))
-        )
+        shapes = x.shape, weight.shape, None if bias is None else bias.shape
+        window = transposed_window(name, *shapes, groups, stride, padding, dilation, output_padding)
+        return batched_like(input, conv_transpose(x, weight, bias, window=window, groups=int(groups)))
 
     return named(name, function)
 

@@ -6,8 +6,9 @@ from typing import Any
 
 import numpy as np
 
+from ... import kernels
 from ...arrays import Array
-from ...core import Op, Tensor, as_tensor
+from ...core import RECORDER, Op, Tensor, as_tensor, interpreter, recording, wrap
 from ...ops.batching import Mapped
 from ...ops.products import kernel_multiplies, rows, times
 from ..habits import explains_keywords
@@ -50,9 +51,34 @@ affine = Op(
 )
 
 
+def layer_operands(input: Any, weight: Any, bias: Any) -> tuple[Tensor, Tensor, Any]:
+    """As `alike`, for a layer whose result is no view of its input."""
+    if isinstance(weight, Tensor) and (dtype := weight.dtype).kind == "f":
+        if (
+            type(input) is np.ndarray
+            and input.dtype is dtype
+            and input.flags.c_contiguous
+            and input.flags.aligned
+        ):
+            if not recording.get() and interpreter.get() is RECORDER:
+                input = wrap(input)  # nothing will keep it, so it needs no copy
+            else:
+                input = wrap(
+                    kernels.layout.copy(input) if kernels.serves(dtype, input.size // 8) else input.copy()
+                )
+        if (
+            isinstance(input, Tensor)
+            and input.dtype is dtype
+            and (bias is None or (isinstance(bias, Tensor) and bias.dtype is dtype))
+        ):
+            return input, weight, bias
+    weight, input, bias = alike(weight, input, bias)
+    return input, weight, bias
+
+
 def linear(input: Any, weight: Any, bias: Any = None) -> Tensor:
     """`input @ weight.T + bias`."""
-    weight, x, bias = alike(weight, input, bias)
+    x, weight, bias = layer_operands(input, weight, bias)
     shape = weight.shape
     if len(shape) != 2 or x.shape[-1:] != shape[1:]:
         raise InputError(

@@ -7,7 +7,7 @@ few the channels are.
 from collections.abc import Callable, Iterator
 from functools import lru_cache
 from itertools import product
-from typing import Any, TypeVar
+from typing import Any, TypeVar, cast
 
 import numpy as np
 
@@ -27,6 +27,20 @@ def named(name: str, function: Function) -> Function:
     return function
 
 
+def remembered(check: Function) -> Function:
+    """Cache a check of shapes and settings, which each step repeats. Lists are checked every time."""
+    cached = lru_cache(maxsize=1024, typed=True)(check)
+
+    def call(*args: Any) -> Any:
+        try:
+            return cached(*args)
+        except TypeError:
+            pass
+        return check(*args)
+
+    return cast(Function, call)
+
+
 def batched(name: str, x: Tensor, axes: int) -> Tensor:
     """`x`, with a batch axis if it has none."""
     if x.ndim == axes + 2:
@@ -41,7 +55,6 @@ def batched_like(x: Tensor, out: Tensor) -> Tensor:
     return out if out.ndim == x.ndim else fresh(out.squeeze(0))
 
 
-@lru_cache(maxsize=1024)
 def sliding(
     name: str,
     shape: Sizes,

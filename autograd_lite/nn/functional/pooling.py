@@ -15,7 +15,7 @@ from ...kernels.windows import Bins, Sizes, Window, areas
 from ...ops.batching import Mapped, all_mapped
 from ...ops.fused import fused
 from ..inputs import InputError, floating, sizes
-from .geometry import batched, batched_like, named, sliding, unfold
+from .geometry import batched, batched_like, named, remembered, sliding, unfold
 
 
 def planes(x: Array) -> Array:
@@ -134,25 +134,20 @@ avg_pool = fused(
 )
 
 
+@remembered
 def pool_window(
-    name: str, x: Tensor, kernel_size: Any, stride: Any, padding: Any, dilation: Any, ceil_mode: bool
-) -> Window:
-    axes = x.ndim - 2
-    kernel, padding = sizes(kernel_size, axes, "kernel_size"), sizes(padding, axes, "padding", least=0)
-    stride = kernel if stride is None else sizes(stride, axes, "stride")
-    return covering(
-        name, x.shape, kernel, stride, sizes(dilation, axes, "dilation"), padding, bool(ceil_mode)
-    )
-
-
-@lru_cache(maxsize=1024)
-def covering(
-    name: str, shape: Sizes, kernel: Sizes, stride: Sizes, dilation: Sizes, padding: Sizes, ceil: bool
+    name: str, shape: Sizes, kernel: Any, stride: Any, padding: Any, dilation: Any, ceil: bool
 ) -> Window:
     """A pool's window, which must hold some of the input wherever it lies."""
+    axes = len(shape) - 2
+    kernel, padding = sizes(kernel, axes, "kernel_size"), sizes(padding, axes, "padding", least=0)
+    stride, dilation = (
+        kernel if stride is None else sizes(stride, axes, "stride"),
+        sizes(dilation, axes, "dilation"),
+    )
     if any(pad > length // 2 for pad, length in zip(padding, kernel)):
         raise InputError(f"the padding {padding} of {name} must be at most half its kernel_size {kernel}")
-    window = sliding(name, shape, kernel, stride, dilation, padding, padding, ceil)
+    window = sliding(name, shape, kernel, stride, dilation, padding, padding, bool(ceil))
     if any(counts.min() < 1 for _, counts, _ in window.spans()):
         raise InputError(
             f"with dilation {dilation}, a window of {name} steps over the whole input of shape {shape} and "
@@ -161,14 +156,15 @@ def covering(
     return window
 
 
-def adaptive_window(name: str, x: Tensor, output_size: Any) -> Window | Bins:
-    size, axes = x.shape[2:], x.ndim - 2
+@remembered
+def adaptive_window(name: str, shape: Sizes, output_size: Any) -> Window | Bins:
+    size, axes = shape[2:], len(shape) - 2
     counts = output_size if isinstance(output_size, (tuple, list)) else [output_size] * axes
     out = sizes(
         [size[i % axes] if count is None else count for i, count in enumerate(counts)], axes, "output_size"
     )
     if 0 in size:
-        raise InputError(f"{name} has nothing to pool in an input of shape {x.shape}")
+        raise InputError(f"{name} has nothing to pool in an input of shape {shape}")
     if max(out) == 1 or any(length % count for length, count in zip(size, out)):
         return Bins(size, out)
     kernel = tuple(length // count for length, count in zip(size, out))
@@ -195,7 +191,7 @@ def max_pooling(axes: int) -> Callable[..., Any]:
     ) -> Any:
         """The largest entry of each window. At a tie, the first one gets the gradient."""
         x = batched(name, input := floating(input), axes)
-        window = pool_window(name, x, kernel_size, stride, padding, dilation, ceil_mode)
+        window = pool_window(name, x.shape, kernel_size, stride, padding, dilation, ceil_mode)
         return maxima(input, x, window, return_indices)
 
     return named(name, function)
@@ -215,7 +211,7 @@ def average_pooling(axes: int) -> Callable[..., Tensor]:
     ) -> Tensor:
         """The mean of each window."""
         x = batched(name, input := floating(input), axes)
-        window = pool_window(name, x, kernel_size, stride, padding, 1, ceil_mode)
+        window = pool_window(name, x.shape, kernel_size, stride, padding, 1, ceil_mode)
         if divisor_override == 0:
             raise InputError(f"the divisor_override of {name} must not be 0: None divides by the area")
         out = avg_pool(x, window=window, count_include_pad=bool(count_include_pad), divisor=divisor_override)
@@ -230,7 +226,7 @@ def adaptive_max_pooling(axes: int) -> Callable[..., Any]:
     def function(input: Any, output_size: Any, return_indices: bool = False) -> Any:
         """Maxima over windows chosen to give `output_size`, in which None keeps an axis as it is."""
         x = batched(name, input := floating(input), axes)
-        return maxima(input, x, adaptive_window(name, x, output_size), return_indices)
+        return maxima(input, x, adaptive_window(name, x.shape, output_size), return_indices)
 
     return named(name, function)
 
@@ -241,7 +237,7 @@ def adaptive_average_pooling(axes: int) -> Callable[..., Tensor]:
     def function(input: Any, output_size: Any) -> Tensor:
         """Means over windows chosen to give `output_size`, in which None keeps an axis as it is."""
         x = batched(name, input := floating(input), axes)
-        window = adaptive_window(name, x, output_size)
+        window = adaptive_window(name, x.shape, output_size)
         return batched_like(input, avg_pool(x, window=window, count_include_pad=False, divisor=None))
 
     return named(name, function)
