@@ -163,6 +163,8 @@ class Scattered(SparseGradient):
             self.pieces += other.pieces
             self.total = other.total if self.total is None else plus(self.total, other.total)
         else:
+            if other.dtype.kind != self.kind.kind:  # one is complex
+                other = (other if self.kind.kind == "c" else other.real).astype(self.kind)
             self.total = owned(other) if self.total is None else plus(self.total, other)
         if self.total is not None or len(self.pieces) > 4:  # a few can wait for a total to arrive
             self.add_pieces()

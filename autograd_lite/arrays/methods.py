@@ -82,6 +82,15 @@ def plain_method(function: Any) -> Callable[..., Any]:
     return method(function)
 
 
+def part(function: Any) -> property:
+    def put(self: Tensor, values: Any) -> None:
+        if function is np.imag and self.dtype.kind != "c":
+            raise TypeError(f"a tensor of {self.dtype} has no imaginary part to set: use a complex dtype")
+        FUNCTIONS[function](self)[...] = values
+
+    return property(unary(function), put)
+
+
 def unpacked(args: tuple[Any, ...]) -> Any:
     """`t.reshape(2, 3)` and `t.reshape((2, 3))` mean the same."""
     return args[0] if len(args) == 1 else args
@@ -152,14 +161,7 @@ class Methods:
         result: Tensor = FUNCTIONS[np.swapaxes](self, -1, -2)
         return result
 
-    @property
-    def real(self: Any) -> Tensor:
-        return self.reshape(np.shape(self))
-
-    @property
-    def imag(self) -> Tensor:
-        result: Tensor = FUNCTIONS[np.zeros_like](self)
-        return result
+    real, imag = part(np.real), part(np.imag)
 
     @property
     def flat(self) -> Tensor:

@@ -10,7 +10,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import DTypeLike, NDArray
 
-from ..core import RECORDER, Node, Op, Tensor, as_tensor, real_array, recording, value_of
+from ..core import RECORDER, Node, Op, Tensor, as_tensor, numeric_array, recording, value_of
 from ..core.graph import NO_PARAMS, current, holds_tensor
 from . import views, writes
 from .access import attached, leaf, node_of
@@ -40,12 +40,12 @@ class Members:
         dtype: DTypeLike | None = None,
         name: str | None = None,
     ) -> None:
-        if isinstance(data, (Tensor, list, tuple)) and holds_tensor([data]):
+        if holds_tensor([data]):
             source = as_tensor(data, dtype).copy()
             new_leaf = requires_grad and isinstance(data, Tensor) and data.is_leaf
             self._value, self._node = source._value, None if new_leaf else source._node
         else:
-            self._value, self._node = real_array(data, dtype, copy=True), None
+            self._value, self._node = numeric_array(data, dtype, copy=True), None
         self._alias = None
         if requires_grad:
             if dtype is None and self._value.dtype.kind in "biu":
@@ -158,7 +158,7 @@ class Members:
             if (node := self._node or self._frozen) is not None:
                 node.grad = None
         elif grad is not self.grad:
-            grad = real_array(value_of(grad), self.dtype, copy=True)
+            grad = numeric_array(value_of(grad), self.dtype, copy=True)
             if grad.shape != self.shape:
                 raise ValueError(f"a gradient of shape {grad.shape} does not fit a tensor of {self.shape}")
             needed_node(self).grad = grad
@@ -177,12 +177,20 @@ class Members:
     # Leaving the graph
 
     def __array__(self: Any, dtype: DTypeLike | None = None, copy: bool | None = None) -> NDArray[Any]:
+        if dtype in (None, object) and not self.ndim and is_recorded(self):
+            # So `np.array([t, 1.0])` holds `t` itself, and an op that is given that array stacks it.
+            holder = np.empty((), object)
+            holder.reshape(1)[0] = self
+            return holder
         array = np.array(plain(self), dtype, order="C")
         array.flags.writeable = bool(copy)  # a write to np.asarray(t) could not reach t
         return array
 
     def __float__(self: Any) -> float:
         return float(plain(self).item())
+
+    def __complex__(self: Any) -> complex:
+        return complex(plain(self).item())
 
     def __int__(self: Any) -> int:
         return int(value_of(self).item())  # a step function: there is no gradient to drop
@@ -201,7 +209,7 @@ class Members:
     def __repr__(self: Any) -> str:
         prefix = f"{type(self).__name__}("
         parts = [np.array2string(np.asarray(RECORDER.read(self)), separator=", ", prefix=prefix)]
-        if self.dtype not in (np.float64, np.int64, np.bool):
+        if self.dtype not in (np.float64, np.complex128, np.int64, np.bool):
             parts.append(f"dtype={self.dtype}")
         if self._node is not None:
             parts.append(f"op={self._node.op.name}" if self._node.op else "requires_grad=True")
@@ -267,9 +275,13 @@ def last_used_node(t: Tensor) -> Node | None:
     return t._node or node_of(t)
 
 
+def is_recorded(t: Tensor) -> bool:
+    return (node := node_of(t)) is not None and not node.released and bool(recording.get())
+
+
 def plain(t: Tensor) -> Any:
     """The value, unless taking it would silently drop a gradient."""
-    if (node := node_of(t)) is not None and not node.released and recording.get():
+    if is_recorded(t):
         raise TypeError(
             "turning this tensor into a plain number or array would drop its graph. If you mean to, "
             "use .item(), .numpy() or .detach(). To keep the gradient, use NumPy's functions instead "

@@ -112,13 +112,20 @@ class Step(NamedTuple):
             step = step.before
 
 
+class Part(NamedTuple):
+    """The real or the imaginary part: how to take it from complex entries, and `put(entries, part)`."""
+
+    take: Op
+    put: Callable[[Tensor, Tensor], Tensor]
+
+
 class View:
-    """The alias of a tensor that is made from `base` by some steps."""
+    """The alias of a tensor that is made from `base` by some steps, and may then be one `part` of that."""
 
-    __slots__ = ("base", "row", "source", "step", "version")
+    __slots__ = ("base", "part", "row", "source", "step", "version")
 
-    def __init__(self, base: Tensor, step: Step, row: int | None) -> None:
-        self.base, self.step, self.row = base, step, row
+    def __init__(self, base: Tensor, step: Step, row: int | None, part: Part | None = None) -> None:
+        self.base, self.step, self.row, self.part = base, step, row, part
         self.version = storage_of(base).version
         self.source = base._node  # what the view's own node leads back to
 
@@ -132,6 +139,8 @@ class View:
         if not self.is_stale():
             return
         made = within(recording, True, self.make, tensor.size)
+        if self.part is not None:
+            made = within(recording, True, self.part.take, made)
         if self.source is self.base._node and not (tensor._node and tensor._node.released):
             edit(tensor, made._value)
         else:
@@ -146,6 +155,12 @@ class View:
         for step in [*self.step.backwards()][::-1]:
             made = step.op(made, **step.params)
         return copied_out(made, self.base)
+
+    def whole(self) -> Tensor:
+        """The same view, of both parts."""
+        made = within(recording, True, self.make, self.base.size)
+        made._alias = View(self.base, self.step, self.row)
+        return made
 
     def replay(self, array: NDArray[Any]) -> NDArray[Any]:
         """The same view of another array."""
@@ -208,12 +223,12 @@ def view_of(t: Tensor, op: Op, params: dict[str, Any]) -> View:
     """The alias for `op(t)`."""
     alias = t._alias
     if type(alias) is View:
-        base, before, row = alias.base, alias.step, alias.row
+        base, before, row, part = alias.base, alias.step, alias.row, alias.part
     else:
-        base, before, row = t, None, row_of(t, params["index"]) if op is getitem else None
+        base, before, row, part = t, None, row_of(t, params["index"]) if op is getitem else None, None
     if base._node is not None and not recording.get():
         base = detach(base)
-    return View(base, Step(before, op, params, t._value.shape), row)
+    return View(base, Step(before, op, params, t._value.shape), row, part)
 
 
 def view(op: Op, t: Array, **params: Any) -> Any:
@@ -227,6 +242,14 @@ def view(op: Op, t: Array, **params: Any) -> Any:
     return result
 
 
+def view_of_part(part: Part, t: Tensor) -> Tensor:
+    result: Tensor = part.take(t)
+    if type(t._value) is np.ndarray:
+        result._alias = alias = view_of(t, getitem, {"index": ...})
+        alias.part = part
+    return result
+
+
 def layout_of(t: Array) -> NDArray[Any] | None:
     """For a view, an array with the strides that NumPy would give it. Its entries mean nothing."""
     alias = getattr(t, "_alias", None)
@@ -237,7 +260,7 @@ def layout_of(t: Array) -> NDArray[Any] | None:
 def read(t: Tensor, index: Any) -> Tensor:
     index, arrays = split(index)
     alias = t._alias
-    if type(alias) is View and alias.base.size > 1 and alias.is_stale():
+    if type(alias) is View and alias.base.size > 1 and alias.is_stale() and alias.part is None:
         # Read the piece straight from the base: bringing all of `t` up to date could cost far more.
         where, places = split(alias.index_in_base(joined(index, arrays)))
         result: Tensor = getitem(alias.base, *places, index=where)
@@ -254,7 +277,7 @@ def read(t: Tensor, index: Any) -> Tensor:
 def detach(t: Tensor) -> Tensor:
     result, alias = constant(t), t._alias
     if type(alias) is View:
-        result._alias = View(detach(alias.base), alias.step, alias.row)
+        result._alias = View(detach(alias.base), alias.step, alias.row, alias.part)
     else:
         result._alias, result._variable = Whole(storage_of(t)), t._variable
     return follow(result, constant, t)  # type: ignore[no-any-return]

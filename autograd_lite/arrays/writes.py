@@ -8,7 +8,18 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from ..core import RECORDER, Op, Tensor, Value, as_tensor, interpreter, real_array, recording, value_of, wrap
+from ..core import (
+    RECORDER,
+    Op,
+    Tensor,
+    Value,
+    as_tensor,
+    interpreter,
+    numeric_array,
+    recording,
+    value_of,
+    wrap,
+)
 from .access import constant, fresh, node_of, within
 from .dispatch import Array, deliver, implements
 from .indexing import IN_PLACE, add_in_place, added_at, dense, getitem, setitem, split
@@ -25,9 +36,11 @@ def write(t: Tensor, index: Any, values: Array, op: Op = setitem) -> None:
         if recording.get() and values.requires_grad:
             raise TypeError(f"a tensor of {t.dtype} cannot carry a gradient: create it with a floating dtype")
         values = as_tensor(values, t.dtype)
+    elif values.dtype.kind == "c":
+        values = as_tensor(values, t.dtype)  # which refuses to drop an imaginary part
     alias = t._alias
     if type(alias) is View:
-        if alias.base.size == 1:
+        if alias.base.size == 1 or alias.part is not None:
             index, arrays = split(index)
             return replace(t, op(t, values, *arrays, index=index))
         check_writable(alias)
@@ -55,7 +68,7 @@ def add_at(target: Array, index: Any, values: Array) -> None:
     if isinstance(target, Tensor):
         return write(target, index, values, added_at)
     index, arrays = split(index)
-    add_in_place(target, np.asarray(values), *map(value_of, arrays), index=index)
+    add_in_place(target, np.asarray(values, target.dtype), *map(value_of, arrays), index=index)
 
 
 def replace(t: Tensor, result: Tensor) -> None:
@@ -67,7 +80,10 @@ def replace(t: Tensor, result: Tensor) -> None:
         return take_over(t, fresh(result))
     check_writable(alias)
     step = alias.step
-    if t.size == alias.base.size:  # it only rearranges its base, so the rules of its steps undo it
+    if alias.part is not None:
+        whole = alias.whole()
+        replace(whole, alias.part.put(whole, result))
+    elif t.size == alias.base.size:  # it only rearranges its base, so the rules of its steps undo it
         for step in alias.step.backwards():
             like = hollow(step.shape, t.dtype)
             result = dense(step.op.vjp(result, None, [like], [True], step.params)[0])
@@ -148,7 +164,7 @@ def set_data(t: Tensor, data: Any) -> None:
     alias = t._alias
     if type(alias) is Whole and data is not None and data is alias.storage.loan():
         return  # `t.data -= step`, already written
-    given = constant(data) if isinstance(data, Tensor) else wrap(real_array(data))
+    given = constant(data) if isinstance(data, Tensor) else wrap(numeric_array(data))
     if given.shape != t.shape:
         raise ValueError(f"data of shape {given.shape} does not fit a tensor of shape {t.shape}")
     if not np.can_cast(given.dtype, t.dtype, "same_kind"):

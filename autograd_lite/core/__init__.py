@@ -14,7 +14,7 @@ from .graph import (
     value_of,
     wrap,
 )
-from .values import Value, real_array
+from .values import Value, numeric_array
 
 __all__ = [
     "RECORDER",
@@ -29,7 +29,7 @@ __all__ = [
     "Value",
     "as_tensor",
     "interpreter",
-    "real_array",
+    "numeric_array",
     "recording",
     "value_of",
     "wrap",

@@ -104,6 +104,8 @@ def settled(g: Any, node: Node) -> Gradient:
     """A finished total, as the node's rules want it."""
     if isinstance(g, SparseGradient):
         return g if node.op is None or node.op.takes_sparse else g.dense()
+    if g.dtype.kind == "c" and node.dtype.kind != "c":  # a real operand of a complex op
+        g = g.real
     result: Gradient = g.astype(node.dtype, copy=False)
     return result
 

@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING, Any, Protocol, TypeAlias
 import numpy as np
 from numpy.typing import DTypeLike, NDArray
 
-from .values import Value, real_array
+from .values import Value, numeric_array
 
 # A rule is plain NumPy, so it runs on arrays and on tensors alike.
 Rule: TypeAlias = Callable[..., Any]
@@ -278,33 +278,40 @@ def value_of(item: object) -> Any:
 
 
 def holds_tensor(items: Iterable[object]) -> bool:
-    """Whether there is a tensor among `items`, at any depth of lists and tuples."""
+    """Whether there is a tensor among `items`, at any depth of lists, tuples and arrays of objects."""
     for item in items:
-        if isinstance(item, Tensor) or (isinstance(item, (list, tuple)) and holds_tensor(item)):
+        if type(item) is np.ndarray:
+            if item.dtype.hasobject and holds_tensor(item.flat):
+                return True
+        elif isinstance(item, Tensor) or (isinstance(item, (list, tuple)) and holds_tensor(item)):
             return True
     return False
 
 
-def as_tensor(data: object, dtype: DTypeLike | None = None) -> Tensor:
+def as_tensor(data: Any, dtype: DTypeLike | None = None) -> Tensor:
     """`data` itself if it is a tensor of that dtype, else a tensor made from it and still connected."""
     if not isinstance(data, Tensor):
-        if not (isinstance(data, (list, tuple)) and holds_tensor(data)):
-            return wrap(real_array(data, dtype, copy=True))
+        if not holds_tensor([data]):
+            return wrap(numeric_array(data, dtype, copy=True))
         stack: Callable[..., Tensor] = np.stack
-        data = stack([item if np.isscalar(item) else as_tensor(item) for item in data])
+        if type(data) is np.ndarray:  # from np.array([t, 1.0]), where a number counts as float64
+            data = stack(list(map(as_tensor, data))) if data.ndim else data.item().copy()
+        else:
+            data = stack([item if np.isscalar(item) else as_tensor(item) for item in data])
     return data if dtype is None or data.dtype == dtype else as_tensor(data.astype(dtype))
 
 
 def as_operands(items: Sequence[object]) -> list[object]:
     """Each item as a tensor or a Python number. Arrays are copied, lest a node see later writes to them."""
-    items = [as_tensor(x) if isinstance(x, (list, tuple)) and holds_tensor(x) else x for x in items]
-    tensors = [x for x in items if isinstance(x, Tensor)]
-    floating = any(x.dtype.kind == "f" for x in tensors)
+    items = [as_tensor(x) if not isinstance(x, Tensor) and holds_tensor([x]) else x for x in items]
+    inexact = [x.dtype for x in items if isinstance(x, Tensor) and x.dtype.kind in "fc"]
     operands: list[object] = []
     for item in items:
         if not isinstance(item, Tensor) and type(item) not in NUMBERS:
-            array = real_array(item, copy=True)
+            array = numeric_array(item, copy=True)
             # A Python number never widens float32, as np.float64(2) would.
-            item = array.item() if floating and not array.ndim else wrap(array)
+            item = array.item() if inexact and not array.ndim else wrap(array)
+            if type(item) is complex:  # but Python's complex would swallow a NumPy scalar
+                item = wrap(np.result_type(*inexact, item).type(item))
         operands.append(item)
     return operands

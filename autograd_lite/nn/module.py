@@ -12,7 +12,7 @@ import numpy as np
 from numpy.typing import DTypeLike, NDArray
 
 from ..arrays import assign
-from ..core import Tensor, as_tensor, real_array, value_of
+from ..core import Tensor, as_tensor, numeric_array, value_of
 from .habits import METHODS, Absent
 from .hooks import Hook, Hooks
 from .inputs import InputError
@@ -395,7 +395,7 @@ def distinct(named: Iterable[tuple[str, T]]) -> Iterator[tuple[str, T]]:
 def fitted(given: Any, tensor: Tensor, under_another_name: Any) -> Any:
     if str(getattr(given, "dtype", "")).endswith("bfloat16"):  # NumPy has none, and float32 holds it exactly
         given = given.astype(np.float32) if isinstance(given, np.ndarray) else given.float()
-    value = real_array(value_of(given))
+    value = numeric_array(value_of(given))
     if value.shape != tensor.shape:
         raise ValueError(f"has shape {value.shape}, but the model's has shape {tensor.shape}")
     value = value.astype(tensor.dtype, copy=False)

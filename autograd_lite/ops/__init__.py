@@ -3,11 +3,13 @@
 from ..arrays.methods import attach_operators
 from . import (  # noqa: F401
     bessel,
+    complex,
     copies,
     creation,
     curves,
     determinant,
     diagonals,
+    eig,
     einsum,
     elementwise,
     indexing,

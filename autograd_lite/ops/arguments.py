@@ -28,15 +28,24 @@ def tensors(*items: Any) -> list[Array]:
     scalars = [not t.ndim and t is not item for t, item in zip(converted, items)]
     if any(scalars) and not all(scalars):
         dtype = np.result_type(*{t.dtype for t, scalar in zip(converted, scalars) if not scalar})
-        if dtype.kind == "f":
-            return [as_tensor(t, dtype) if scalar else t for t, scalar in zip(converted, scalars)]
+        if dtype.kind in "fc":
+            return [
+                as_tensor(t, np.result_type(dtype, 1j) if t.dtype.kind == "c" else dtype) if scalar else t
+                for t, scalar in zip(converted, scalars)
+            ]
     return converted
 
 
 def floating(item: Any) -> Array:
-    """`item` as a tensor, in float64 unless it is floating already."""
+    """`item` as a tensor, in float64 unless it is floating or complex already."""
     t: Tensor = as_tensor(item)
-    return t if t.dtype.kind == "f" else t.astype(np.float64)
+    return t if t.dtype.kind in "fc" else t.astype(np.float64)
+
+
+def widened(item: Any) -> Array:
+    """`item` as a tensor in double precision."""
+    t: Tensor = as_tensor(item)
+    return as_tensor(t, np.complex128 if t.dtype.kind == "c" else np.float64)
 
 
 def at_axis(axis: int, index: Any) -> tuple[Any, ...]:

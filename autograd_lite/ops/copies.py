@@ -82,9 +82,9 @@ def insert(arr: Array, obj: Any, values: Array, axis: int | None = None) -> Any:
     arr, values = tensors(arr, values)
     new = np.arange(arr.size, arr.size + values.size).reshape(values.shape)
     positions = np.insert(np.arange(arr.size).reshape(arr.shape), value_of(obj), new, axis)
-    return gather(
-        np.append(arr, values if values.requires_grad else values.astype(arr.dtype)), positions, None
-    )
+    if not values.requires_grad or values.dtype.kind == "c":
+        values = values.astype(arr.dtype)
+    return gather(np.append(arr, values), positions, None)
 
 
 @implements(np.lib.stride_tricks.sliding_window_view)
@@ -135,7 +135,7 @@ def pad(array: Array, pad_width: Any, mode: str = "constant", **options: Any) ->
         option = max(array.shape, default=0) if mode in STATISTICS else 0
     pairs: Array = np.broadcast_to(as_tensor(option), (array.ndim, 2))
     if mode in ("constant", "empty") and not pairs.requires_grad and array.ndim:
-        return padded(array, widths=widths, constants=pairs.numpy())
+        return padded(array, widths=widths, constants=as_tensor(pairs, array.dtype).numpy())
     for axis, (before, after) in enumerate(widths):
         start = np.flip(margin(np.flip(array, axis), axis, before, mode, pairs[axis, 0]), axis)
         array = np.concatenate([start, array, margin(array, axis, after, mode, pairs[axis, 1])], axis)
@@ -146,7 +146,7 @@ def margin(array: Array, axis: int, width: int, mode: str, option: Array) -> Arr
     """What `mode` puts after the end of `axis`."""
     if mode in STATISTICS:
         fill = STATISTICS[mode](array[at_axis(axis, slice(-int(option), None))], axis, keepdims=True)
-        fill = fill if array.dtype.kind == "f" else np.round(fill)
+        fill = fill if array.dtype.kind in "fc" else np.round(fill)
     elif mode == "linear_ramp":
         edge = array[at_axis(axis, -1)]
         fill = np.flip(np.linspace(option, edge, width, endpoint=False, dtype=array.dtype, axis=axis), axis)

@@ -17,7 +17,6 @@ def like(function: Any) -> Any:
 
 
 FUNCTIONS.update({np.zeros_like: like(np.zeros), np.ones_like: like(np.ones), np.empty_like: like(np.zeros)})
-FUNCTIONS[np.imag] = FUNCTIONS[np.zeros_like]
 
 
 @implements(np.full_like)
@@ -43,7 +42,7 @@ def linspace(
     fractions = fractions.astype(span.dtype).reshape(-1, *[1] * span.ndim)
     points = np.moveaxis(np.where(fractions == 1, stop, start + fractions * span), 0, axis)
     if dtype is not None:
-        points = as_tensor(points if np.dtype(dtype).kind == "f" else np.floor(points), dtype)
+        points = as_tensor(points if np.dtype(dtype).kind in "fc" else np.floor(points), dtype)
     return (points, span * step) if retstep else points
 
 

@@ -5,8 +5,9 @@ from typing import Any
 import numpy as np
 
 from ..arrays import Array, implements
+from ..arrays.parts import conj
 from ..core import Op, as_tensor, value_of
-from .arguments import tensors
+from .arguments import tensors, widened
 
 
 def convolve_rule(g: Array, own: Array, other: Array, mode: str) -> Array:
@@ -37,6 +38,7 @@ def convolve(a: Array, v: Array, mode: str = "full") -> Any:
 @implements(np.correlate)
 def correlate(a: Array, v: Array, mode: str = "valid") -> Any:
     a, v = tensors(a, v)
+    v = conj(v)
     if len(a) < len(v):  # NumPy swaps them, which moves the centre of "same"
         return convolve(v, a[::-1], mode)[::-1]
     return convolve(a, v[::-1], mode)
@@ -53,7 +55,7 @@ def polyval(p: Array, x: Array) -> Any:
 
 @implements(np.interp)
 def interp(x: Array, xp: Array, fp: Array, left: Any = None, right: Any = None, period: Any = None) -> Any:
-    x, xp, fp = (as_tensor(item, np.float64) for item in (x, xp, fp))
+    x, xp, fp = as_tensor(x, np.float64), as_tensor(xp, np.float64), widened(fp)
     if xp.ndim != 1 or xp.shape != fp.shape or not xp.size:
         raise ValueError(f"interp needs xp and fp of one length, at least 1, not {xp.shape} and {fp.shape}")
     if period is not None:

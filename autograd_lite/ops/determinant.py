@@ -5,8 +5,10 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from ..arrays import Array, implements
+from ..arrays.parts import conj
 from ..core import Op, value_of
 from .batching import broadcasting
+from .complex import from_parts
 from .plain import on_values
 from .reductions import products_of_others
 
@@ -28,7 +30,7 @@ def inverse_where(usable: Array, a: Array) -> Array:
 
 
 def cofactors_forward(a: Array) -> Array:
-    wide = a.astype(np.float64)
+    wide = a.astype(np.promote_types(a.dtype, np.float64))
     det = np.linalg.det(wide)
     inverse = inverse_where(np.isfinite(det) & (abs(det) >= np.finfo(det.dtype).tiny), wide)
     out = det[..., None, None] * inverse.mT
@@ -36,8 +38,8 @@ def cofactors_forward(a: Array) -> Array:
     hard = np.isfinite(size) & ~(size * largest_entry(inverse) < ILL_CONDITIONED)
     if hard.any():
         u, s, vh = np.linalg.svd(wide[hard])
-        signs = np.sign(np.linalg.det(u @ vh))[:, None]
-        out[hard] = (u * (signs * products_of_others(s))[:, None, :]) @ vh
+        signs = np.sign(np.linalg.det(u @ vh))[:, None, None]
+        out[hard] = signs * conj((u * products_of_others(s)[:, None, :]) @ vh)
     return out.astype(a.dtype)
 
 
@@ -47,7 +49,7 @@ def cofactors_rule(g: Array, out: Array, a: Array) -> Array:
     If `shift` has rank k, every minor of `a + t * shift` is a polynomial of degree k in t. So is this
     rule, and its values at more than k points give its value at t = 0 exactly.
     """
-    g, a = g.astype(np.float64), a.astype(np.float64)
+    g, a = (x.astype(np.promote_types(x.dtype, np.float64)) for x in (g, a))
     u, s, vh = np.linalg.svd(np.nan_to_num(value_of(a), posinf=0, neginf=0))
     # What cancels depends on the last few singular values. A huge first one only raises the noise.
     noise = 16 * s.shape[-1] * np.finfo(s.dtype).eps * s[..., :1]
@@ -75,12 +77,16 @@ cofactors: Op = Op("cofactors", cofactors_forward, cofactors_rule, batch=broadca
 determinant = Op(
     "det", np.linalg.det, lambda g, out, a: g[..., None, None] * cofactors(a), batch=broadcasting
 )
-sign_and_log = Op(
-    "slogdet",
-    lambda a: np.stack(np.linalg.slogdet(a), -1),
-    lambda g, out, a: g[..., 1, None, None] * inverse_where(np.isfinite(out[..., 1]), a).mT,
-    batch=broadcasting,
-)
+
+
+def slogdet_rule(g: Array, out: Array, a: Array) -> Array:
+    of_log = g[..., 1]
+    if a.dtype.kind == "c":  # the sign turns with the imaginary part of the logarithm
+        of_log = from_parts(of_log.real, (g[..., 0] * out[..., 0]).imag)
+    return of_log[..., None, None] * inverse_where(np.isfinite(out[..., 1]), a).mT
+
+
+sign_and_log = Op("slogdet", lambda a: np.stack(np.linalg.slogdet(a), -1), slogdet_rule, batch=broadcasting)
 
 
 class SlogdetResult(NamedTuple):
@@ -96,4 +102,6 @@ def det(a: Array) -> Any:
 @implements(np.linalg.slogdet)
 def slogdet(a: Array) -> SlogdetResult:
     both = sign_and_log(a)
+    if both.dtype.kind == "c":
+        return SlogdetResult(both[..., 0][()], both[..., 1][()].real)
     return SlogdetResult(on_values(lambda both: both[..., 0].copy()[()])(both), both[..., 1][()])

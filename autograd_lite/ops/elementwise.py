@@ -103,7 +103,6 @@ negative = elementwise(
     reads_args=False,
 )
 positive = elementwise(np.positive, lambda g, out, x: g)
-conjugate = elementwise(np.conjugate, lambda g, out, x: g)
 reciprocal = elementwise(np.reciprocal, lambda g, out, x: -(g * out) * out)
 ldexp = elementwise(np.ldexp, lambda g, out, x, n: np.ldexp(g, n), None)
 
@@ -135,7 +134,9 @@ def with_logit(x: Array, op: Callable[[Array], Any] = quick_sigmoid) -> Any:
 
 
 def positive_part(x: Array) -> Array:
-    return np.maximum(x, 0) if x.size < 4096 or x.dtype.kind != "f" else x.clip(0, np.inf)  # thrice as fast
+    if (kind := x.dtype.kind) == "c":
+        raise TypeError("relu takes real numbers: apply it to .real and .imag, or to abs()")
+    return np.maximum(x, 0) if x.size < 4096 or kind != "f" else x.clip(0, np.inf)  # thrice as fast
 
 
 relu = Op(
@@ -152,10 +153,17 @@ sinh = elementwise(np.sinh, lambda g, out, x: g * np.cosh(x))
 cosh = elementwise(np.cosh, lambda g, out, x: g * np.sinh(x))
 tanh = elementwise(np.tanh, lambda g, out, x: g * (1.0 - out * out), reads_args=False)
 FUNCTIONS[np.tanh] = with_kernel("tanh", tanh, 2, on_result=True)
-arcsin = elementwise(np.arcsin, lambda g, out, x: g / np.sqrt((1 - x) * (1 + x)))
-arccos = elementwise(np.arccos, lambda g, out, x: -g / np.sqrt((1 - x) * (1 + x)))
-arcsinh = elementwise(np.arcsinh, lambda g, out, x: g / np.hypot(1, x))
-arccosh = elementwise(np.arccosh, lambda g, out, x: g / (np.sqrt(x - 1) * np.sqrt(x + 1)))
+
+
+def inverse(ufunc: np.ufunc, real_slope: Rule, slope: Rule) -> Op:
+    """The slopes are those of the function that it inverts. Only `out` knows its side of a branch cut."""
+    return elementwise(ufunc, lambda g, out, x: g / (slope(out) if x.dtype.kind == "c" else real_slope(x)))
+
+
+arcsin = inverse(np.arcsin, lambda x: np.sqrt((1 - x) * (1 + x)), np.cos)
+arccos = inverse(np.arccos, lambda x: -np.sqrt((1 - x) * (1 + x)), lambda out: -np.sin(out))
+arcsinh = inverse(np.arcsinh, lambda x: np.hypot(1, x), np.cosh)
+arccosh = inverse(np.arccosh, lambda x: np.sqrt(x - 1) * np.sqrt(x + 1), np.sinh)
 arctanh = elementwise(np.arctanh, lambda g, out, x: g / ((1 - x) * (1 + x)))
 
 
@@ -165,7 +173,9 @@ def turn(g: Array, a: Array, b: Array) -> Array:
     return g / radius * (b / radius)
 
 
-arctan = elementwise(np.arctan, lambda g, out, x: turn(g, x, 1))
+arctan = elementwise(
+    np.arctan, lambda g, out, x: g / (x + 1j) / (x - 1j) if x.dtype.kind == "c" else turn(g, x, 1)
+)
 arctan2 = elementwise(np.arctan2, lambda g, out, a, b: turn(g, a, b), lambda g, out, a, b: -turn(g, b, a))
 deg2rad = elementwise(np.deg2rad, lambda g, out, x: np.deg2rad(g))
 rad2deg = elementwise(np.rad2deg, lambda g, out, x: np.rad2deg(g))

@@ -95,4 +95,4 @@ def bincount(x: Array, weights: Array = None, minlength: int = 0) -> Any:
         return counts
     if as_tensor(weights).shape != np.shape(x):
         raise ValueError(f"bincount needs one weight for each of its {len(x)} entries")
-    return written(added_at, np.zeros(len(counts)), x, as_tensor(weights))
+    return written(added_at, np.zeros(len(counts)), x, as_tensor(weights, np.float64))

@@ -7,6 +7,7 @@ import numpy as np
 from numpy.lib.array_utils import normalize_axis_tuple
 
 from ..arrays import FUNCTIONS, Array, constant, declare, fresh, implements, node_of
+from ..arrays.parts import conj, squared_size
 from ..core import Op, Tensor, as_tensor
 from .arguments import floating
 from .batching import over_axes
@@ -33,13 +34,25 @@ def along(g: Array, out: Array, x: Array) -> Array:
     return with_bend(g * (x / as_divisor(out)), g, out, x, out.shape)
 
 
-absolute = elementwise(
-    np.absolute, lambda g, out, x: with_bend(g * np.sign(constant(x)), g, out, x, out.shape)
-)
+def absolute_rule(g: Array, out: Array, x: Array) -> Array:
+    if x.dtype.kind != "c":
+        return with_bend(g * np.sign(constant(x)), g, out, x, out.shape)
+    x = x.conj()
+    return with_bend(x * (g / as_divisor(out)), g, out, x, out.shape)
+
+
+absolute = elementwise(np.absolute, absolute_rule)
 hypot = elementwise(np.hypot, lambda g, out, a, b: along(g, out, a), lambda g, out, a, b: along(g, out, b))
-FUNCTIONS[np.absolute] = length(absolute, lambda x: x * x)
+FUNCTIONS[np.absolute] = length(absolute, squared_size)
 FUNCTIONS[np.hypot] = length(hypot, lambda a, b: a * a + b * b)
-FUNCTIONS[np.fabs] = lambda x: abs(floating(x))
+
+
+@implements(np.fabs)
+def fabs(x: Array) -> Any:
+    x = floating(x)
+    if x.dtype.kind == "c":
+        raise TypeError("fabs takes real numbers: use abs for complex ones")
+    return abs(x)
 
 
 def root_of_sum(terms: Callable[[Array], Array], x: Array, axis: Axes, p: float) -> Array:
@@ -50,7 +63,7 @@ def root_of_sum(terms: Callable[[Array], Array], x: Array, axis: Axes, p: float)
         if not x.size or ((total > info.tiny / info.eps) & (total < np.inf)).all():
             return total ** (1 / p)
         scale = (np.max if p > 0 else np.min)(abs(x), axis, keepdims=True)
-        scale = np.ldexp(x.dtype.type(1), np.frexp(scale)[1] - 1)  # a power of 2 rounds nothing
+        scale = np.ldexp(info.dtype.type(1), np.frexp(scale)[1] - 1)  # a power of 2 rounds nothing
         return scale * np.add.reduce(terms(x / scale), axis, keepdims=True) ** (1 / p)
 
 
@@ -65,6 +78,7 @@ def norm_of_all(values: Array, order: float = 2) -> float:
 
 
 def euclidean_rule(g: Array, out: Array, x: Array, divisor: Array, axis: Axes, keepdims: bool) -> Array:
+    x = conj(x)
     grad = with_axes(g, x, axis) / divisor * (x / as_divisor(with_axes(out, x, axis)))
     return with_bend(grad, g, out, x / divisor, kept_shape(x, axis)) if isinstance(g, Tensor) else grad
 
@@ -80,7 +94,7 @@ def p_norm_rule(g: Array, out: Array, x: Array, axis: Axes, keepdims: bool, p: f
 two_norm = Op(
     "norm",
     lambda x, divisor, axis, keepdims: without_axes(
-        root_of_sum(np.square, x, axis, 2) / divisor**0.5, axis, keepdims
+        root_of_sum(squared_size, x, axis, 2) / divisor**0.5, axis, keepdims
     ),
     euclidean_rule,
     batch=over_axes,
@@ -92,7 +106,7 @@ p_norm = Op(
     batch=over_axes,
 )
 euclidean = length(
-    two_norm, lambda x, divisor, axis, keepdims: (x * x / divisor).sum(axis, keepdims=keepdims)
+    two_norm, lambda x, divisor, axis, keepdims: (squared_size(x) / divisor).sum(axis, keepdims=keepdims)
 )
 
 
@@ -106,12 +120,12 @@ def vector_norm(x: Array, *, axis: Any = None, keepdims: bool = False, ord: Any 
     if ord is None or ord == 2:
         return euclidean(x, 1, axis=axes, keepdims=keepdims)
     if ord == 0:
-        return as_tensor((x != 0).sum(axes, x.dtype, keepdims=keepdims))
+        return as_tensor((x != 0).sum(axes, np.finfo(x.dtype).dtype, keepdims=keepdims))
     if ord == 1:
         return abs(x).sum(axes, keepdims=keepdims)
     if ord in (np.inf, -np.inf):
         return extreme_of(abs(x), ord, axes, keepdims)
-    return p_norm(x, axis=axes, keepdims=keepdims, p=float(ord))
+    return p_norm(abs(x) if x.dtype.kind == "c" else x, axis=axes, keepdims=keepdims, p=float(ord))
 
 
 def extreme_of(sizes: Array, ord: float, axis: Any, keepdims: bool) -> Any:

@@ -5,9 +5,10 @@ from typing import Any
 
 import numpy as np
 
-from ..arrays import Array, implements
+from ..arrays import Array, constant, implements
+from ..arrays.parts import adjoint, conj, squared_size
 from ..core import JointOp, Op, as_tensor, value_of, wrap
-from .arguments import floating
+from .arguments import floating, widened
 from .batching import broadcasting
 from .triangles import mirrored
 
@@ -17,8 +18,12 @@ def solve_rule(g: Array, x: Array, wanted: Sequence[Any], a: Array, b: Array) ->
     return -of_b @ x.mT if wanted[0] else None, of_b
 
 
+def inverse_rule(g: Array, out: Array, a: Array) -> Array:
+    return -(out.mT @ g) @ out.mT
+
+
 solved = JointOp("solve", np.linalg.solve, solve_rule, batch=broadcasting)
-inverse = Op("inv", np.linalg.inv, lambda g, out, a: -(out.mT @ g) @ out.mT, batch=broadcasting)
+inverse = Op("inv", np.linalg.inv, inverse_rule, batch=broadcasting)
 
 
 @implements(np.linalg.solve)
@@ -36,10 +41,10 @@ def pinv_rule(g: Array, out: Array, a: Array, rcond: Array) -> Array:
     """The derivative among matrices of the same rank, which is the only one there is."""
     if a.shape[-2] < a.shape[-1]:  # so that every square product below is of the shorter side
         return pinv_rule(g.mT, out.mT, a.mT, rcond).mT
-    scale = abs(value_of(out)).max((-2, -1), keepdims=True, initial=np.finfo(out.dtype).tiny)
+    scale = abs(constant(out)).max((-2, -1), keepdims=True, initial=np.finfo(out.dtype).tiny)
     overlap = out @ g.mT
-    outside = ((g.mT - a @ overlap) * scale) @ ((out / scale) @ out.mT)  # out @ out.T alone could overflow
-    return outside + out.mT @ (overlap - overlap @ (out @ a) - overlap.mT)
+    outside = ((g.mT - a @ overlap) * scale) @ ((out / scale) @ adjoint(out))  # unscaled, it could overflow
+    return conj(outside + adjoint(out) @ (overlap - overlap @ (out @ a) - adjoint(overlap)))
 
 
 pseudoinverse = Op("pinv", np.linalg.pinv, pinv_rule)
@@ -62,7 +67,7 @@ def pinv(a: Array, rcond: Any = None, hermitian: bool = False, *, rtol: Any = DE
             rank = kept.sum(-1).max()
             u, s, vh = np.linalg.svd(a, full_matrices=False)
             s = np.where(kept, s, np.inf)[..., None, :rank]
-            return (vh[..., :rank, :].mT / s) @ u[..., :rank].mT
+            return (adjoint(vh[..., :rank, :]) / s) @ adjoint(u[..., :rank])
     return pseudoinverse(a, rcond=rcond)
 
 
@@ -76,14 +81,15 @@ def lstsq(a: Array, b: Array, rcond: Any = None) -> tuple[Array, Array, Array, A
     dtype = np.result_type(a, b)
     eps = np.finfo(np.float64).eps  # NumPy solves in float64, whatever it is given
     rcond = eps * max(a.shape) if rcond is None else rcond if 0 < rcond < 1 else eps / 2
-    a, b = as_tensor(a, np.float64), as_tensor(b, np.float64)
+    a, b = widened(a), widened(b)
     x, values = pinv(a, rcond) @ b, np.linalg.svdvals(a)
     rank = np.int32(np.count_nonzero(values > rcond * value_of(values).max(initial=0)))
     if rank == a.shape[1] < a.shape[0]:
-        residuals = np.square(b - a @ x).sum(0).reshape(-1)
+        residuals = squared_size(b - a @ x).sum(0).reshape(-1)
     else:
         residuals = wrap(np.zeros(0))
-    return as_tensor(x, dtype), as_tensor(residuals, dtype), rank, as_tensor(values, dtype)
+    real = np.finfo(dtype).dtype
+    return as_tensor(x, dtype), as_tensor(residuals, real), rank, as_tensor(values, real)
 
 
 @implements(np.linalg.cond)

@@ -7,7 +7,7 @@ import numpy as np
 
 from .. import kernels
 from ..arrays import FUNCTIONS, Array, constant
-from ..core import Op, Tensor, as_tensor, real_array
+from ..core import Op, Tensor, as_tensor, numeric_array
 from ..core.graph import holds_tensor
 from .batching import over_axes
 from .elementwise import LN2, elementwise, sigmoid
@@ -86,7 +86,7 @@ quick_softmax, quick_log_softmax = with_row_kernel(normalized, False), with_row_
 
 
 def along(op: Callable[..., Any], x: Any, axis: Any, **params: Any) -> Any:
-    x = as_tensor(x) if holds_tensor([x]) else real_array(x)
+    x = as_tensor(x) if holds_tensor([x]) else numeric_array(x)
     if x.dtype.kind != "f":
         x = x.astype(np.float64)
     return op(x, axis=axes_of(x, axis), **params)

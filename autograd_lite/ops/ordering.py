@@ -18,7 +18,7 @@ def sort_rule(g: Array, out: Array, x: Array, symmetric: bool) -> Array:
     order = np.argsort(value_of(x))
     groups = tie_groups(value_of(out))
     if any_ties(groups):
-        rate = splitting(g, out, ..., groups) if symmetric else None
+        rate = splitting(g, out, ..., groups) if symmetric and x.dtype.kind != "c" else None
         g = shared(g, groups=groups)
         if rate is not None:
             reason = "sort has no third derivative here, where entries tie: separate them a little"

@@ -5,20 +5,29 @@ from typing import Any
 import numpy as np
 
 from ..arrays import FUNCTIONS, Array, constant, deliver, follow, implements
-from ..core import Op, Tensor, as_tensor, real_array
+from ..core import Op, Tensor, as_tensor, numeric_array
+from ..core.backward import settled
 from ..core.graph import holds_tensor
 from .arguments import floating
-from .elementwise import elementwise, zero
+from .complex import from_parts
+from .elementwise import as_divisor, elementwise, zero
 from .plain import on_values
 
 # Steps
 
-for step in (np.ceil, np.floor, np.rint, np.sign, np.spacing, np.trunc):
+for step in (np.ceil, np.floor, np.rint, np.spacing, np.trunc):
     elementwise(step, zero, selects=True)
 FUNCTIONS[np.fix] = FUNCTIONS[np.trunc]
 floor_divide = elementwise(np.floor_divide, zero, zero, selects=True)
 heaviside = elementwise(np.heaviside, zero, lambda g, out, x, at_zero: g * (x == 0), selects=True)
 rounded = Op("round", np.round, zero, elementwise=True, selects=True)
+signs = Op("sign", np.sign, zero, elementwise=True, selects=True)
+
+
+@implements(np.sign)
+def sign(x: Array) -> Any:
+    x = as_tensor(x)
+    return x / as_divisor(abs(x)) if x.dtype.kind == "c" else signs(x)
 
 
 @implements(np.round, np.around)
@@ -146,14 +155,17 @@ def clip(
 
 @implements(np.nan_to_num)
 def nan_to_num(x: Array, copy: bool = True, nan: Any = 0.0, posinf: Any = None, neginf: Any = None) -> Any:
-    out = where(np.isfinite(x), x, as_tensor(on_values(np.nan_to_num)(x, True, nan, posinf, neginf)))
+    if x.dtype.kind == "c":
+        out = from_parts(*[nan_to_num(part, True, nan, posinf, neginf) for part in (x.real, x.imag)])
+    else:
+        out = where(np.isfinite(x), x, as_tensor(on_values(np.nan_to_num)(x, True, nan, posinf, neginf)))
     return deliver(out, None if copy else x)
 
 
 cast = Op(
     "astype",
     lambda x, dtype: x.astype(dtype),
-    lambda g, out, x, dtype: g.astype(x.dtype),
+    lambda g, out, x, dtype: settled(g, x),
     elementwise=True,
     keeps_zeros=True,
     reads_out=False,
@@ -165,6 +177,8 @@ cast = Op(
 def astype(x: Tensor, dtype: Any, *, copy: bool = True) -> Any:
     if not copy and x.dtype == dtype:
         return x
-    if np.dtype(dtype).kind != "f":  # a step function, or an error
-        return cast(constant(x), dtype=real_array(np.zeros(0), dtype).dtype)
+    if np.dtype(dtype).kind != "f" or x.dtype.kind == "c":
+        dtype = numeric_array(np.zeros(0, x.dtype), dtype).dtype  # or an error
+        if dtype.kind not in "fc":  # a step function
+            return cast(constant(x), dtype=dtype)
     return follow(cast(as_tensor(x), dtype=np.dtype(dtype)), cast, x, dtype=np.dtype(dtype))

@@ -7,6 +7,7 @@ import numpy as np
 
 from ..arrays import Array, declares, implements, known
 from ..core import Op, as_tensor, value_of
+from .arguments import widened
 from .elementwise import elementwise, zero
 
 
@@ -49,11 +50,11 @@ def even_power(out: Array, length: Array, exponent: Any) -> Any:
     if not declares(length, "square") or not out.requires_grad or not (zero := length == 0).any():
         return out
     exponent = value_of(as_tensor(exponent))
-    if exponent.ndim or not (exponent > 0 and exponent % 2 == 0):
+    if exponent.ndim or exponent.dtype.kind == "c" or not (exponent > 0 and exponent % 2 == 0):
         return out
     return np.where(zero, np.where(zero, known(length, "square"), 0) ** int(exponent // 2), out)[()]
 
 
 @implements(np.float_power)
 def float_power(a: Array, b: Array) -> Any:
-    return power(as_tensor(a, np.float64), as_tensor(b, np.float64))
+    return power(widened(a), widened(b))

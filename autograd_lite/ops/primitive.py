@@ -9,7 +9,8 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from ..arrays import Array, constant, node_of
-from ..core import Op, Tensor, as_tensor, real_array, value_of, wrap
+from ..arrays.parts import conj
+from ..core import Op, Tensor, as_tensor, numeric_array, value_of, wrap
 from ..core.graph import NUMBERS, Params, Rule, holds_tensor
 
 
@@ -18,6 +19,7 @@ def primitive(forward: Callable[..., Any], *vjps: Rule | None, name: str | None 
 
     A rule returns the gradient of its argument, given `g`, the gradient of `out`. Pass None for an
     argument with no gradient. Rules written in NumPy also give forward mode and higher derivatives.
+    With complex numbers, a holomorphic function's rule is `g` times the conjugate of its derivative.
     """
     if not callable(forward) or not all(rule is None or callable(rule) for rule in vjps):
         raise TypeError("primitive() takes a function, then a function or None for each of its arguments")
@@ -59,7 +61,7 @@ class Primitive(Op):
                 f"{self.name} returned {type(out).__name__}, but an op returns one array computed from its "
                 "arguments: stack several results, and pass every tensor it uses as an argument"
             )
-        return real_array(out, copy=True)[()]
+        return numeric_array(out, copy=True)[()]
 
     def __call__(self, *items: Any, **keywords: Any) -> Any:
         if not holds_tensor((*items, *keywords.values())):
@@ -77,8 +79,8 @@ class Primitive(Op):
                         f"{self.name} has no rule for argument {position}: give primitive() one, or None"
                     )
                 item = item if self.differentiates(position) else constant(item)
-            elif isinstance(item, np.generic) or (type(item) is np.ndarray and item.dtype.kind in "fiub"):
-                item = wrap(item.copy()) if item.dtype.kind in "fiub" else item.item()
+            elif isinstance(item, np.generic) or (type(item) is np.ndarray and item.dtype.kind in "fiubc"):
+                item = wrap(item.copy()) if item.dtype.kind in "fiubc" else item.item()
             if not isinstance(item, Tensor) and type(item) not in NUMBERS:
                 params[f"{OTHER}{position}"], item = Other(snapshot(item)), None
             operands.append(item)
@@ -94,7 +96,7 @@ class Primitive(Op):
                 # Only what varies is a tensor to the user's rule.
                 plain = [x if node_of(x) is not None else value_of(x) for x in args]
                 given, keywords = arguments(plain, params)
-                grad = self.rules[position](private(g), private(out), *given, **keywords)
+                grad = self.rules[position](private(conj(g)), private(out), *given, **keywords)
                 expected = np.shape(args[position])
                 if grad is None or np.shape(grad) != expected:
                     returned = "None" if grad is None else f"shape {np.shape(grad)}"
@@ -103,7 +105,7 @@ class Primitive(Op):
                         f"argument has shape {expected} (the result has shape {out.shape}): return its "
                         "gradient, summed over any axes that were broadcast"
                     )
-                grad = as_tensor(grad)
+                grad = conj(as_tensor(grad))
                 grads[position] = grad if isinstance(g, Tensor) else value_of(grad)
         return grads
 

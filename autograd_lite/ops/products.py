@@ -11,6 +11,7 @@ from numpy.lib.array_utils import normalize_axis_tuple
 
 from .. import kernels
 from ..arrays import FUNCTIONS, Array, deliver, implements
+from ..arrays.parts import conj
 from ..core import Op, as_tensor
 from .arguments import implements_if_present, integers, tensors
 from .batching import Mapped, broadcasting
@@ -117,7 +118,8 @@ def dot(a: Array, b: Array, out: Any = None) -> Any:
 
 @implements(np.vdot)
 def vdot(a: Array, b: Array) -> Any:
-    return matmul(*map(np.ravel, tensors(a, b)))
+    a, b = map(np.ravel, tensors(a, b))
+    return matmul(conj(a), b)
 
 
 @implements(np.inner)
@@ -149,7 +151,7 @@ def tensordot(a: Array, b: Array, axes: Any = 2) -> Any:
 @implements(np.vecdot, np.linalg.vecdot)
 def vecdot(x1: Array, x2: Array, *, axis: int = -1) -> Any:
     x1, x2 = (np.moveaxis(x, axis, -1) for x in tensors(x1, x2))
-    return matmul(x1[..., None, :], x2[..., None])[..., 0, 0][()]
+    return matmul(conj(x1)[..., None, :], x2[..., None])[..., 0, 0][()]
 
 
 @implements(np.linalg.multi_dot)
@@ -204,4 +206,4 @@ def cross(
 
 
 implements_if_present("matvec", lambda a, x: matmul(a, as_tensor(x)[..., None])[..., 0])
-implements_if_present("vecmat", lambda x, a: matmul(as_tensor(x)[..., None, :], a)[..., 0, :])
+implements_if_present("vecmat", lambda x, a: matmul(conj(as_tensor(x))[..., None, :], a)[..., 0, :])

@@ -5,6 +5,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from ..arrays import Array, implements
+from ..arrays.parts import adjoint, on_gradients
 from ..core import Op, value_of
 from .batching import broadcasting
 from .factors import Shapes, guarded, pack, unpack
@@ -24,15 +25,16 @@ def dependent(r: Array) -> Array:
     return np.logical_or.accumulate(abs(r.diagonal(0, -2, -1)) <= rounding, -1)
 
 
+@on_gradients
 def qr_rule(g: Array, out: Array, a: Array, mode: str) -> Array:
     (of_q, of_r), (q, r) = unpack(g, qr_shapes(a, mode)), unpack(out, qr_shapes(a, mode))
     k = min(a.shape[-2:])
     of_q, q, of_r, r = of_q[..., :k], q[..., :k], np.triu(of_r[..., :k, :]), r[..., :k, :]
     of_rest, of_r = of_r[..., k:], of_r[..., :k]
-    of_q = of_q + a[..., k:] @ of_rest.mT  # the columns past the k-th are only expressed in Q
+    of_q = of_q + a[..., k:] @ adjoint(of_rest)  # the columns past the k-th are only expressed in Q
     r = np.where(dependent(value_of(r))[..., None], np.eye(k, dtype=a.dtype), r[..., :k])
-    turned = of_q + q @ mirrored(r @ of_r.mT - of_q.mT @ q)
-    return np.concatenate([np.linalg.solve(r, turned.mT).mT, q @ of_rest], -1)
+    turned = of_q + q @ mirrored(r @ adjoint(of_r) - adjoint(of_q) @ q)
+    return np.concatenate([adjoint(np.linalg.solve(r, adjoint(turned))), q @ of_rest], -1)
 
 
 factored = Op("qr", lambda a, mode: pack(np.linalg.qr(a, mode), a), qr_rule, batch=broadcasting)

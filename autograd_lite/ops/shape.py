@@ -152,7 +152,6 @@ def flip(m: Array, axis: Any = None) -> Any:
 
 FUNCTIONS[np.flipud] = lambda m: flip(m, 0)
 FUNCTIONS[np.fliplr] = lambda m: flip(m, 1)
-FUNCTIONS[np.real] = lambda val: val
 
 
 @implements(np.rot90)

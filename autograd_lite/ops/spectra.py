@@ -9,10 +9,12 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from ..arrays import Array, implements
+from ..arrays.parts import adjoint, on_gradients, real
 from ..core import Op, Tensor, value_of
 from .batching import broadcasting
 from .diagonals import on_diagonal
 from .factors import Shapes, guarded, pack, unpack
+from .phases import drift_of, pinned, row
 from .ties import any_ties, displacement, splitting, tie_groups
 from .triangles import folded, mirrored
 
@@ -56,19 +58,24 @@ def eigh_shapes(a: Array) -> Shapes:
     return [a.shape[-1:], a.shape[-2:]]
 
 
-def eigh_rule(g: Array, out: Array, a: Array) -> Array:
+@on_gradients
+def eigh_rule(g: Array, out: Array, a: Array, UPLO: str) -> Array:
     (of_w, of_v), (w, v) = unpack(g, eigh_shapes(a)), unpack(out, eigh_shapes(a))
+    of_w, w = real(of_w), real(w)
+    if a.dtype.kind == "c":
+        of_v = pinned(of_v, v, row(v, 0 if UPLO == "L" else a.shape[-1] - 1), drift_of(of_v, v))
+    lower = adjoint if UPLO == "U" else lambda a: a
     values = value_of(w)
     groups = tie_groups(values, resolution(values))
-    inner = on_diagonal(of_w) + (v.mT @ of_v) / gaps(w, groups)
+    inner = on_diagonal(of_w) + (adjoint(v) @ of_v) / gaps(w, groups)
     if isinstance(out, Tensor) and any_ties(groups):
-        moved = mirrored(displacement(a, reason=describe("eigenvalue", values, repeats(values))))
+        moved = mirrored(displacement(lower(a), reason=describe("eigenvalue", values, repeats(values))))
         within = pairs(groups) & ~np.eye(a.shape[-1], dtype=bool)
-        inner = inner + np.where(within, v.mT @ moved @ v, 0) * curvature(of_w, out, groups)
-    return folded(v @ inner @ v.mT)
+        inner = inner + np.where(within, adjoint(v) @ moved @ v, 0) * curvature(of_w, out, groups)
+    return lower(folded(v @ inner @ adjoint(v)))
 
 
-eigenpairs = Op("eigh", lambda a: pack(np.linalg.eigh(a), a), eigh_rule, batch=broadcasting)
+eigenpairs = Op("eigh", lambda a, UPLO: pack(np.linalg.eigh(a, UPLO), a), eigh_rule, batch=broadcasting)
 
 
 class EighResult(NamedTuple):
@@ -80,11 +87,8 @@ class EighResult(NamedTuple):
 def eigh(a: Array, UPLO: str = "L") -> EighResult:
     if UPLO.upper() not in ("L", "U"):
         raise ValueError(f"UPLO names the triangle to read, 'L' or 'U', not {UPLO!r}")
-    if UPLO.upper() == "U":  # NumPy's signs depend on the triangle, so take them from NumPy
-        w, v = eigh(a.mT)
-        overlaps = (np.linalg.eigh(value_of(a), "U")[1] * value_of(v)).sum(-2, keepdims=True)
-        return EighResult(w, v * np.copysign(1, overlaps))
-    w, v = unpack(eigenpairs(a), eigh_shapes(a))
+    w, v = unpack(eigenpairs(a, UPLO=UPLO.upper()), eigh_shapes(a))
+    w = real(w)
     if (tied := repeats(value_of(w))).any():
         v = guarded(v, a, tied[..., None, :], describe("eigenvalue", value_of(w), tied))
     return EighResult(w, v)
@@ -92,7 +96,7 @@ def eigh(a: Array, UPLO: str = "L") -> EighResult:
 
 @implements(np.linalg.eigvalsh)
 def eigvalsh(a: Array, UPLO: str = "L") -> Any:
-    return (eigh(a.mT) if UPLO.upper() == "U" else eigh(a, UPLO))[0]
+    return eigh(a, UPLO)[0]
 
 
 def svd_shapes(a: Array, full: bool) -> Shapes:
@@ -112,32 +116,50 @@ def vectors_rule(g: Array, u: Array, s: Array, groups: Array, vanishes: Array) -
     """What the left vectors give to the gradient of `a @ v`. Transposed, it serves the right ones."""
     k = s.shape[-1]
     of_rest, rest, g, u = g[..., k:], u[..., k:], g[..., :k], u[..., :k]
-    turns = u.mT @ g
-    twist = (turns - turns.mT) / 2
+    turns = adjoint(u) @ g
+    twist = (turns - adjoint(turns)) / 2
     sums = np.where(vanishes[..., None] & vanishes[..., None, :], np.inf, s[..., None] + s[..., None, :])
     grad = u @ (twist / gaps(s, groups) + twist / sums)  # the two factors of s[j]**2 - s[i]**2
     if u.shape[-2] == k:
         return grad
-    return grad + (g - u @ turns - rest @ (of_rest.mT @ u)) / np.where(vanishes, np.inf, s)[..., None, :]
+    return (
+        grad + (g - u @ turns - rest @ (adjoint(of_rest) @ u)) / np.where(vanishes, np.inf, s)[..., None, :]
+    )
 
 
+def with_phases(of_u: Array, u: Array, of_v: Array, v: Array) -> Array:
+    """The gradient of `v`, whose first row is real, and which has no more rows than `u`. Each pair turns as one."""
+    k = v.shape[-1]
+    drift = drift_of(of_u, u)
+    pinned(of_u[..., k:], u[..., k:], False, drift[..., k:])  # nothing pins the extra columns
+    return pinned(of_v, v, row(v, 0), drift[..., :k] + drift_of(of_v, v))
+
+
+@on_gradients
 def svd_rule(g: Array, out: Array, a: Array, full: bool, hermitian: bool) -> Array:
     (of_s, of_u, of_vh), (s, u, vh) = unpack(g, svd_shapes(a, full)), unpack(out, svd_shapes(a, full))
+    of_s, s, of_v, v = real(of_s), real(s), adjoint(of_vh), adjoint(vh)
+    if a.dtype.kind == "c" and a.shape[-2] >= a.shape[-1]:
+        of_v = with_phases(of_u, u, of_v, v)
+    elif a.dtype.kind == "c":
+        of_u = with_phases(of_v, v, of_u, u)
     values = value_of(s)
     groups, vanishes = tie_groups(values, resolution(values)), values <= resolution(values)
     left = vectors_rule(of_u, u, s, groups, vanishes)
-    right = vectors_rule(of_vh.mT, vh.mT, s, groups, vanishes).mT
+    right = adjoint(vectors_rule(of_v, v, s, groups, vanishes))
     u, vh = u[..., : s.shape[-1]], vh[..., : s.shape[-1], :]
     left = left + u * of_s[..., None, :]
     if isinstance(out, Tensor) and (marked := repeats(values) | vanishes).any():
         moved = displacement(a, reason=describe("singular value", values, marked))
         rate, null = curvature(of_s, out, groups, vanishes), vanishes[..., None, :]
-        inner = u.mT @ moved @ vh.mT
+        inner = adjoint(u) @ moved @ adjoint(vh)
         within = pairs(groups) & ~np.eye(s.shape[-1], dtype=bool)
         # Equal values split as the symmetric part of their block moves. Zeros grow with any part of it.
-        block = np.where(within, np.where(null, inner, (inner + inner.mT) / 2), 0)
-        left = left + (u @ block + (moved @ vh.mT - u @ inner) * null) * rate
-        right = right + ((u.mT @ moved - inner @ vh).mT * null * rate).mT
+        block = np.where(within, np.where(null, inner, (inner + adjoint(inner)) / 2), 0)
+        if a.dtype.kind == "c":
+            block = block + (inner - inner.real) * (null & np.eye(s.shape[-1], dtype=bool))
+        left = left + (u @ block + (moved @ adjoint(vh) - u @ inner) * null) * rate
+        right = right + ((adjoint(u) @ moved - inner @ vh).mT * null * rate).mT
     return left @ vh + u @ right
 
 
@@ -171,6 +193,7 @@ def guarded_vectors(vectors: Array, a: Array, values: Array) -> Any:
 def svd(a: Array, full_matrices: bool = True, compute_uv: bool = True, hermitian: bool = False) -> Any:
     a, full = mirrored(a) if hermitian else a, bool(full_matrices and compute_uv)
     s, u, vh = unpack(singular_triples(a, full=full, hermitian=bool(hermitian)), svd_shapes(a, full))
+    s = real(s)
     if not compute_uv:
         return s
     return SVDResult(guarded_vectors(u, a, value_of(s)), s, guarded_vectors(vh.mT, a, value_of(s)).mT)

@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 
 from ..arrays import FUNCTIONS, Array, constant, deliver, implements
+from ..arrays.parts import adjoint, real, squared_size
 from ..core import as_tensor, value_of
 from .arguments import floating
 from .lengths import euclidean
@@ -13,7 +14,7 @@ from .reductions import Axes, axes_of, count_where, kept_shape, masked
 
 
 def variance(deviations: Array, divisor: Array, axis: Axes, keepdims: bool) -> Any:
-    squares = np.square(deviations).sum(axis, keepdims=keepdims)
+    squares = squared_size(deviations).sum(axis, keepdims=keepdims)
     return squares / (np.reshape(divisor, squares.shape) if np.ndim(divisor) else divisor)
 
 
@@ -37,7 +38,7 @@ def dispersion(measure: Callable[..., Any]) -> Callable[..., Any]:
         a = floating(as_tensor(a, dtype))
         axes = axes_of(a, axis)
         centre = a.mean(axes, keepdims=True, where=where) if mean is None else mean
-        freedom = count_where(a, axes, where) - float(correction or ddof)
+        freedom = count_where(real(a), axes, where) - float(correction or ddof)
         divisor = max(freedom, 0.0) if where is True else np.maximum(freedom, 0)
         result = measure(masked(a - centre, where, 0), divisor, axis=axes, keepdims=bool(keepdims))
         return deliver(as_tensor(result, dtype), out)
@@ -89,7 +90,7 @@ def average(
             )
         others = tuple(i for i in range(a.ndim) if i not in axes)
         weights = weights.transpose(np.argsort(axes)).reshape(kept_shape(a, others))
-    dtype = np.result_type(a, weights, 1.0 if a.dtype.kind == "f" else np.float64)
+    dtype = np.result_type(a, weights, 1.0 if a.dtype.kind in "fc" else np.float64)
     weights = as_tensor(weights, dtype)
     scale = weights.sum(axes, keepdims=keepdims)
     if not scale.all():
@@ -110,7 +111,7 @@ def variables(m: Array, y: Array, rowvar: bool, dtype: Any) -> Array:
 
 
 def sample_weights(weights: Array, data: Array, name: str) -> Array:
-    weights = as_tensor(weights, data.dtype)
+    weights = as_tensor(weights, np.finfo(data.dtype).dtype)
     if weights.shape != data.shape[1:] or (weights < 0).any():
         raise ValueError(f"{name} must hold {data.shape[1]} numbers, one for each sample, and none negative")
     return weights
@@ -132,7 +133,7 @@ def cov(
     ddof = (0 if bias else 1) if ddof is None else ddof
     if fweights is None and aweights is None:
         centred = data - data.mean(1, keepdims=True)
-        return np.squeeze(centred @ centred.T / max(data.shape[1] - ddof, 0))
+        return np.squeeze(centred @ adjoint(centred) / max(data.shape[1] - ddof, 0))
     counts = 1 if fweights is None else sample_weights(fweights, data, "fweights")
     trust = 1 if aweights is None else sample_weights(aweights, data, "aweights")
     if np.any(value_of(counts) % 1):
@@ -140,7 +141,7 @@ def cov(
     weights: Array = counts * trust
     centred = data - average(data, 1, weights, keepdims=True)
     freedom = weights.sum() - ddof * (weights * trust).sum() / weights.sum()
-    return np.squeeze((centred * weights) @ centred.T / np.maximum(freedom, 0))
+    return np.squeeze((centred * weights) @ adjoint(centred) / np.maximum(freedom, 0))
 
 
 @implements(np.corrcoef)
@@ -148,6 +149,7 @@ def corrcoef(x: Array, y: Array = None, rowvar: bool = True, *, dtype: Any = Non
     data = variables(x, y, rowvar, dtype)
     centred = data - data.mean(1, keepdims=True)
     directions = centred / np.linalg.norm(centred, axis=1, keepdims=True)  # before anything is squared
-    cosines = np.squeeze(directions @ directions.T)
+    cosines = np.squeeze(directions @ adjoint(directions))
     values = constant(cosines)
-    return cosines - (values - np.clip(values, -1, 1))  # only rounding passes ±1: keep the derivatives
+    excess = real(values) - np.clip(real(values), -1, 1)
+    return cosines - excess  # only rounding passes ±1: keep the derivatives

@@ -11,6 +11,7 @@ from typing import Any
 import numpy as np
 
 from ..arrays import Array, node_of
+from ..arrays.parts import real
 from ..core import Op
 from ..passes import backpropagate
 
@@ -31,6 +32,8 @@ def any_ties(groups: Array) -> bool:
 
 
 def group_means(x: Array, groups: Array) -> Array:
+    if x.dtype.kind == "c":
+        return group_means(x.real, groups) + group_means(x.imag, groups) * np.complex64(1j)
     flat = groups.ravel()
     return (np.bincount(flat, x.ravel()) / np.bincount(flat)).astype(x.dtype)[groups]
 
@@ -56,7 +59,7 @@ def splitting(g: Array, out: Array, place: Any, groups: Array, alone: Array = Fa
     if target not in found:
         return None
     weights = np.nan_to_num(probe / group_means(probe * probe, groups))
-    rate = shared(found[target][place] * weights, groups=groups)
+    rate = shared(real(found[target][place]) * weights, groups=groups)
     return np.where(np.isfinite(rate), rate, 0)
 
 

@@ -5,18 +5,23 @@ from typing import Any
 import numpy as np
 
 from ..arrays import Array, implements
+from ..arrays.parts import adjoint, on_gradients
 from ..core import Op
 from .batching import broadcasting
 
 
 def mirrored(a: Array) -> Array:
-    """The symmetric matrices that the lower triangles of `a` stand for."""
-    return np.where(np.tri(a.shape[-1], dtype=bool), a, a.mT)
+    """The symmetric or Hermitian matrices that the lower triangles of `a` stand for."""
+    return with_real_diagonal(np.where(np.tri(a.shape[-1], dtype=bool), a, adjoint(a)))
+
+
+def with_real_diagonal(a: Array) -> Array:
+    return np.where(np.eye(a.shape[-1], dtype=bool), a.real, a) if a.dtype.kind == "c" else a
 
 
 def folded(g: Array) -> Array:
     """The rule of `mirrored`: an entry below the diagonal stands for two."""
-    return np.tril(g) + np.tril(g.mT, -1)
+    return with_real_diagonal(np.tril(g) + np.tril(adjoint(g), -1))
 
 
 def lower_inverse_forward(a: Array) -> Array:
@@ -31,9 +36,10 @@ def lower_inverse_forward(a: Array) -> Array:
     return out
 
 
+@on_gradients
 def cholesky_rule(g: Array, out: Array, a: Array) -> Array:
     inverse = lower_inverse(out)
-    return halved(inverse.mT @ mirrored(out.mT @ np.tril(g)) @ inverse)
+    return halved(adjoint(inverse) @ mirrored(adjoint(out) @ np.tril(g)) @ inverse)
 
 
 def halved(g: Array) -> Array:

@@ -16,6 +16,7 @@ import numpy as np
 from ..arrays import Array, constant, node_of, within
 from ..arrays.access import leaf
 from ..arrays.indexing import Scattered, dense
+from ..arrays.parts import conj
 from ..arrays.tensor import needed_node
 from ..core import RECORDER, Gradient, Node, Op, Pass, Tensor, interpreter, recording, value_of, wrap
 from ..core.backward import Route, ancestors, as_tensors, first, residuals
@@ -44,21 +45,29 @@ class Quick(Pass):
         self.hooked: dict[Node, Array] = {}  # hooks run once, even if the pass starts again
         self.steps: list[Step] = []
 
+    def run(self, root: Node, seed: Any) -> None:
+        super().run(root, conj(seed))
+
     def arrive(self, node: Node, g: Any) -> Gradient:
         if isinstance(g, Scattered):
             # The gradient of a large table stays in rows, if all that wants it is `.grad`.
             lazy = node.op is None and not node.hooks and self.route is None and not self.steps
-            if lazy and (rows := g.as_rows()) is not None and not any_nan(rows.values):
+            if (
+                lazy
+                and node.dtype.kind == "f"
+                and (rows := g.as_rows()) is not None
+                and not any_nan(rows.values)
+            ):
                 return self.keep(node, rows)
             g = g.dense()
         if self.gives_up(g):
             raise MetNaN
-        if node in self.hooked:
-            return self.keep(node, self.hooked[node])
-        g = super().arrive(node, g)
+        if is_complex := node.dtype.kind == "c":  # hooks and results get the gradient, not its conjugate
+            g = g.conj()
+        g = self.keep(node, self.hooked[node]) if node in self.hooked else super().arrive(node, g)
         if node.hooks:
             self.hooked[node] = g
-        return g  # type: ignore[no-any-return]
+        return g.conj() if is_complex and node.op else g  # type: ignore[no-any-return]
 
     def gives_up(self, g: Array) -> bool:
         return bool(has_nan(constant(g)) if self.tensors else any_nan(g))
@@ -149,10 +158,10 @@ class Careful(Quick):
         nodes: list[Any] = [want and node_of(x) for x, want in zip(xs, wanted)]
         targets, root = set(filter(None, nodes)), needed_node(y)
         inner = Careful(targets, between(list(targets), root), self.tensors)
-        inner.run(root, g, used)
+        inner.run(root, conj(g), used)
         zeros = [want and np.zeros(want.shape, want.dtype) for want in wanted]
         self.mark(wanted, [dense(inner.used.get(x, zero)) for x, zero in zip(nodes, zeros)])
-        return [inner.found.get(x, zero) for x, zero in zip(nodes, zeros)]
+        return [conj(inner.found[x]) if x in inner.found else zero for x, zero in zip(nodes, zeros)]
 
 
 identity = Op(

@@ -13,9 +13,20 @@ import numpy as np
 
 from .. import kernels
 from ..arrays import Array, attached, node_of, within
-from ..arrays.indexing import Rows, dense
+from ..arrays.indexing import Rows, Scattered, dense
+from ..arrays.parts import conj
 from ..arrays.tensor import last_used_node
-from ..core import RECORDER, Gradient, Node, Tensor, as_tensor, interpreter, real_array, recording, value_of
+from ..core import (
+    RECORDER,
+    Gradient,
+    Node,
+    Tensor,
+    as_tensor,
+    interpreter,
+    numeric_array,
+    recording,
+    value_of,
+)
 from ..core.backward import Route
 from ..core.graph import release
 from .discard import Careful, MetNaN, Quick
@@ -48,11 +59,17 @@ def start_of(y: Tensor, grad: Any) -> tuple[Node, Array]:
                 f"a gradient needs a scalar, but this tensor has shape {y.shape}: reduce it with "
                 "sum() or mean(), or pass grad= with that shape"
             )
+        check_real(y, "pass grad=")
         return node, ones_for(node)
-    seed = real_array(value_of(grad), y.dtype, copy=True)
+    seed = numeric_array(value_of(grad), y.dtype, copy=True)
     if seed.shape != y.shape:
         raise ValueError(f"grad has shape {seed.shape}, but the tensor has shape {y.shape}")
     return node, seed[()]
+
+
+def check_real(y: Tensor, otherwise: str) -> None:
+    if y.dtype.kind == "c":
+        raise TypeError(f"a gradient needs a real result, not {y.dtype}: take .real or abs(), or {otherwise}")
 
 
 def ones_for(like: Array) -> Array:
@@ -104,11 +121,16 @@ class Observed(Quick):
     """A pass that notes what went into each node's rules, and what came out."""
 
     def pull(self, node: Node, g: Gradient, wanted: Sequence[Node | None]) -> Sequence[Any]:
-        incoming = dense(snapshot(g))
+        incoming = conj(dense(snapshot(g)))
         grads = super().pull(node, g, wanted)
-        pulled = [snapshot(grad) if want else None for want, grad in zip(wanted, grads)]
+        pulled = [as_users_see(snapshot(grad)) if want else None for want, grad in zip(wanted, grads)]
         self.steps.append(Step(node, incoming, pulled, list(wanted)))
         return grads
+
+
+def as_users_see(grad: Array) -> Array:
+    dtype = grad.kind if isinstance(grad, Scattered) else grad.dtype
+    return dense(grad).conj() if dtype.kind == "c" else grad
 
 
 class ObservedCareful(Observed, Careful):

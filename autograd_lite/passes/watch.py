@@ -14,7 +14,7 @@ from ..arrays import Array, interpreting, node_of
 from ..arrays.indexing import Scattered, dense
 from ..arrays.writes import hollow
 from ..core import RECORDER, Interpreter, Node, Op, Tensor, Value, interpreter
-from ..core.backward import first, unbroadcast
+from ..core.backward import first, settled, unbroadcast
 from ..core.graph import Params, as_operands, holds_tensor, new_node
 
 depth = ContextVar("depth", default=0)  # how many backward passes are running: a rule may start its own
@@ -65,9 +65,7 @@ class Step(NamedTuple):
 
 
 def fitted(grad: Array, like: Array) -> Array:
-    return (grad if grad.shape == like.shape else unbroadcast(grad, like.shape)).astype(
-        like.dtype, copy=False
-    )
+    return settled(grad if grad.shape == like.shape else unbroadcast(grad, like.shape), like)
 
 
 def plain(item: Array) -> Array:

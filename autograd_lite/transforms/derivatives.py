@@ -5,13 +5,14 @@ from typing import Any
 
 import numpy as np
 
-from ..arrays import Array, fresh, node_of, within
+from ..arrays import Array, constant, fresh, node_of, within
 from ..arrays.tensor import last_used_node
 from ..core import Op, Tensor, as_tensor, recording
 from ..core.backward import ancestors
+from ..ops.complex import from_parts
 from ..passes import Sweeps, start_of
 from ..passes.discard import identity
-from ..passes.driver import ones_for
+from ..passes.driver import check_real, ones_for
 from ..passes.routes import between
 from .trace import Trace, holds_tensors, matching, nested
 from .trees import branches, rebuild, tree_map
@@ -30,6 +31,7 @@ def trace_and_grad(f: Function, args: Any, kwargs: Any, argnums: Argnums, has_au
     y = trace.outputs[0]
     if y.size != 1:
         raise ValueError(f"grad needs a scalar result, not shape {y.shape}: sum it, or use jacobian")
+    check_real(y, "use jacobian for the derivative of a holomorphic function")
     grads = trace.pull([ones_for(y)], trace.record)
     return trace, rebuild(trace.input_tree, map(trace.export, grads))
 
@@ -120,13 +122,38 @@ def sweep_basis(
     blocks = []
     for position, start in enumerate(starts):
         seeds: list[Array] = [None] * len(starts)
-        results = []
-        for entry in range(start.size):
-            seeds[position] = unit = np.zeros(start.shape, start.dtype)
-            unit.flat[entry] = 1
-            results.append(sweep(seeds, record))
-        blocks.append([np.stack(parts, axis) for parts in zip(*results)] or [np.zeros(0)] * len(ends))
+        both = []
+        for one in (1, 1j) if start.dtype.kind == "c" else (1,):
+            results = []
+            for entry in range(start.size):
+                seeds[position] = unit = np.zeros(start.shape, start.dtype)
+                unit.flat[entry] = one
+                results.append(sweep(seeds, record))
+            both.append([np.stack(parts, axis) for parts in zip(*results)] or [np.zeros(0)] * len(ends))
+        blocks.append([complex_block(*pair, axis) for pair in zip(*both)] if both[1:] else both[0])
     return blocks
+
+
+def complex_block(along_real: Array, along_imag: Array, axis: int) -> Array:
+    """One block from the sweeps of 1 and of i. Between complex numbers there is one only if they agree."""
+    if along_real.dtype.kind != "c":
+        return from_parts(along_real, along_imag)
+    block = holomorphic(along_real, constant(along_imag))
+    return block.conj() if axis == 0 else block
+
+
+def if_holomorphic(along_real: Array, along_imag: Array) -> Array:
+    tolerance = np.finfo(along_real.dtype).eps ** 0.5 * abs(along_real).max(initial=0)
+    if (abs(along_imag - 1j * along_real) > tolerance).any():
+        raise TypeError(
+            "this function of complex numbers is not holomorphic (the gradient of a real loss seldom is), so "
+            "no single complex matrix holds its derivatives: pass the real and imaginary parts as two real "
+            "arguments, or use jvp, vjp or hvp"
+        )
+    return along_real
+
+
+holomorphic = Op("holomorphic", if_holomorphic, lambda g, out, *_: g, elementwise=True)
 
 
 def hessian(f: Function, argnums: Argnums = 0) -> Function:

@@ -7,7 +7,7 @@ def calls(names, arguments, prefix="np"):
 
 UNARY = """absolute fabs negative positive conjugate reciprocal square cbrt exp exp2 expm1 sin cos sinh
     cosh tanh arctan arcsinh deg2rad rad2deg radians degrees ceil floor rint trunc sign sinc modf real imag
-    nan_to_num"""
+    nan_to_num angle real_if_close"""
 BINARY = "add subtract multiply divide arctan2 hypot logaddexp logaddexp2 copysign heaviside"
 expressions(calls(UNARY, "x"), x="*")
 expressions(calls("sqrt log log2 log10 log1p", "x"), between(0.2, 3), x="*")
@@ -28,6 +28,11 @@ expressions(
 )
 expressions(
     "x ** np.array([0, 1, 2, -1], np.int8); np.nan_to_num(x + np.float32([0, nan, inf, -inf]), 1, 2, 3, 4)",
+    x="4",
+)
+expressions(
+    """np.angle(x + 1j * x**2, True); np.imag(np.exp(1j * x)); abs(np.nan_to_num(x + 2j)); np.unwrap(3 * x)
+    np.sort_complex(x).real""",
     x="4",
 )
 expressions(calls("erf erfc ndtr expit log_expit", "x", "special"), x="*")

@@ -7,6 +7,11 @@ expressions(
     conditioned,
     a="*nn",
 )
+expressions(
+    "abs(la.eigvals(a) + 1j); (la.eig(a)[1] ** 2 * (1 + 2j)).real; abs(la.eigh(a * (1 + 1j))[1])",
+    conditioned,
+    a="*nn",
+)
 expressions("la.solve(a, b)", conditioned, a="~nn", b="*n2")
 expressions(
     """la.cholesky(a); la.cholesky(a, upper=True); la.eigvalsh(a); la.eigvalsh(a, "U"); la.eigh(a)[0]
@@ -24,7 +29,9 @@ for shape in ["*22", "42", "24", "32", "23"]:
         a=shape,
     )
 expressions(
-    "la.svd(a)[0] ** 2; la.svd(a.T)[2] ** 2; la.pinv(a, 0.8); la.pinv(a, rtol=None)", conditioned, a="32"
+    "abs(la.svd(a)[0]) ** 2; abs(la.svd(a.T)[2]) ** 2; la.pinv(a, 0.8); la.pinv(a, rtol=None)",
+    conditioned,
+    a="32",
 )
 expressions("la.pinv(np.outer(a[0], a[:, 0]), 1e-5)", conditioned, a="33")
 expressions('la.qr(a, "complete")[0][:, :2]; la.qr(a, "complete")[1]', conditioned, a="42")

@@ -37,7 +37,7 @@ def test_a_list_of_tensors_stays_connected():
 
 @pytest.mark.parametrize(
     ("data", "cause"),
-    [([1j], "complex"), (["a"], "text"), ([1.0, None], "None"), (np.ma.masked_equal([1, 2], 1), "mask")],
+    [(["a"], "text"), ([1.0, None], "None"), (np.ma.masked_equal([1, 2], 1), "mask")],
 )
 def test_bad_data_is_named(data, cause):
     with pytest.raises(TypeError, match=cause):
