@@ -128,7 +128,7 @@ def vectors_rule(g: Array, u: Array, s: Array, groups: Array, vanishes: Array) -
 
 
 def with_phases(of_u: Array, u: Array, of_v: Array, v: Array) -> Array:
-    """The gradient of `v`, whose first row is real, and which has no more rows than `u`. Each pair turns as one."""
+    """The gradient of `v`, the shorter vectors, whose first row is real. Each turns with its partner."""
     k = v.shape[-1]
     drift = drift_of(of_u, u)
     pinned(of_u[..., k:], u[..., k:], False, drift[..., k:])  # nothing pins the extra columns

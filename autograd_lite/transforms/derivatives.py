@@ -10,6 +10,7 @@ from ..arrays.tensor import last_used_node
 from ..core import Op, Tensor, as_tensor, recording
 from ..core.backward import ancestors
 from ..ops.complex import from_parts
+from ..ops.primitive import Primitive
 from ..passes import Sweeps, start_of
 from ..passes.discard import identity
 from ..passes.driver import check_real, ones_for
@@ -112,7 +113,7 @@ def jacobian(f: Function, argnums: Argnums = 0) -> Function:
 def users_ops_in(ys: Sequence[Tensor]) -> bool:
     """Forward mode differentiates the rules, which a user's op need not allow."""
     nodes = (node for root in filter(None, map(node_of, ys)) for node in ancestors(root))
-    return any(node.op is not None and not node.op.built_in for node in nodes)
+    return any(isinstance(node.op, Primitive) for node in nodes)
 
 
 def sweep_basis(

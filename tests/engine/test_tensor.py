@@ -64,7 +64,9 @@ def test_a_gradient_has_its_tensors_dtype_and_its_own_memory():
     assert type(scalar.grad) is np.ndarray
 
 
-@pytest.mark.parametrize("drop", [np.asarray, math.exp, float, lambda t: np.array([t, t])])
+@pytest.mark.parametrize(
+    "drop", [lambda t: np.asarray(t[None]), math.exp, float, lambda t: np.array([t, t], float)]
+)
 def test_nothing_drops_a_graph_silently(drop):
     with pytest.raises(TypeError, match=r"\.item\(\), \.numpy\(\) or \.detach\(\).*np\.stack"):
         drop(leaf(1.0) * 2)
