@@ -31,15 +31,24 @@ class System(NamedTuple):
         return "<system>"
 
 
-def advance(slope: Function, start: float, end: float, y: Array, **options: Any) -> Any:
+class Leg(NamedTuple):
+    state: Array  # at its end
+    times: Array  # of the solver's steps
+    path: Function  # the state at any time, if `dense_output` was asked for
+
+
+def advance(slope: Function, start: float, end: float, y: Array, **options: Any) -> Leg:
+    """Solve in the time since `start`: a stiff system may begin with steps too short to add to it."""
     if not np.isfinite(slope(start, y)).all():  # from such a start SciPy's solvers never return
         raise RuntimeError(f"the derivative of the right-hand side is not finite at t = {start:g}")
-    solution = scipy.integrate.solve_ivp(slope, (start, end), y, **options)
-    if not solution.success:
-        raise RuntimeError(
-            f"the ODE of the derivative failed near t = {solution.t[-1]:g}: {solution.message}"
-        )
-    return solution
+    low, high = sorted([start, end])
+    report = scipy.integrate.solve_ivp(
+        lambda since, y: slope(min(max(start + since, low), high), y), (0, end - start), y, **options
+    )
+    times = np.append(start + report.t[:-1], end)
+    if not report.success:
+        raise RuntimeError(f"the ODE of the derivative failed near t = {start + report.t[-1]:g}: {report.message}")
+    return Leg(report.y[:, -1], times, lambda t: report.sol(t - start))
 
 
 def legs(system: System, start: float, end: float) -> Iterator[tuple[float, float]]:
@@ -72,10 +81,10 @@ def adjoint_forward(
     plain = system.on_arrays(values)
     options = system.options | {"atol": system.derivative_atol}
 
-    def carry_back(total: Array, path: Any) -> Array:
+    def carry_back(total: Array, leg: Leg) -> Array:
         @lru_cache(1)  # an implicit method asks about one time again and again
         def pullback(t: float) -> Function:
-            return vjp(lambda y, *p: system.slope(t, y, with_chosen(values, chosen, p)), path(t), *variables)[
+            return vjp(lambda y, *p: system.slope(t, y, with_chosen(values, chosen, p)), leg.path(t), *variables)[
                 1
             ]
 
@@ -83,22 +92,21 @@ def adjoint_forward(
             return -np.concatenate([part.ravel() for part in pullback(t)(total[:n])])
 
         # Stop wherever the state's own solver had to slow down sharply, so as not to step over a short pulse.
-        steps = abs(np.diff(path.ts))
-        stops = [path.ts[0], *path.ts[1:-2][steps[1:-1] < steps[:-2] / 4], path.ts[-1]]
+        steps = abs(np.diff(leg.times))
+        stops = [leg.times[0], *leg.times[1:-2][steps[1:-1] < steps[:-2] / 4], leg.times[-1]]
         for start, end in pairwise(stops[::-1]):
-            total = advance(slope, start, end, total, **options).y[:, -1]
+            total = advance(slope, start, end, total, **options).state
         return total
 
     for later, earlier in pairwise(outwards(times)[::-1]):
         total[:n] += g[later]
         if times[later] != times[earlier] and total[:n].any():
             # The state is solved for again, forwards: backwards, a stable system would be unstable.
-            state, paths = states[earlier], []
+            state, done = states[earlier], []
             for start, end in legs(system, times[earlier], times[later]):
-                solution = advance(plain, start, end, state, dense_output=True, **system.options)
-                state = solution.y[:, -1]
-                paths.append(solution.sol)
-            total = reduce(carry_back, paths[::-1], total)
+                done.append(advance(plain, start, end, state, dense_output=True, **system.options))
+                state = done[-1].state
+            total = reduce(carry_back, done[::-1], total)
     return total * scale
 
 
@@ -121,7 +129,7 @@ def tangent_system(system: System, chosen: Sequence[bool], n: int) -> System:
         for earlier, later in pairwise(outwards(times)):
             states[later] = states[earlier]
             for start, end in legs(system, times[earlier], times[later]):
-                states[later] = advance(on_arrays(values), start, end, states[later], **options).y[:, -1]
+                states[later] = advance(on_arrays(values), start, end, states[later], **options).state
         return states[1:]
 
     atol = np.append(np.broadcast_to(system.options["atol"], n), np.full(n, system.derivative_atol))

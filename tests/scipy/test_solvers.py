@@ -139,7 +139,7 @@ def test_a_stiff_system(method):
         def slope(t, y):
             return np.stack([-p[0] * y[0], 1e5 * (p[1] * y[0] - y[1])])
 
-        return integrate.solve_ivp(slope, (0, 1), [1, 3], method, [1]).y[1, 0]
+        return integrate.solve_ivp(slope, (1e6, 1e6 + 1), [1, 3], method, [1e6 + 1]).y[1, 0]
 
     assert_allclose(ag.grad(end)(np.array([1.0, 3])), np.array([-3, 1]) / np.e, rtol=1e-2)
 
