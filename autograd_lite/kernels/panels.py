@@ -23,7 +23,7 @@ from numba.core import cgutils
 from .compiler import Pointer, inline, subroutine
 from .layout import Array, transpose
 from .pool import call, kernel, part
-from .simd import BYTES, I64, Emitter, any_lane, builtin, iota, lanes, load, pointer, splat, store
+from .simd import BYTES, I32, I64, Emitter, any_lane, builtin, iota, lanes, load, pointer, splat, store
 from .tiles import SLACK, WIDEST
 
 # A grid is its size, its first two offsets, and (length, step, step) for each of four axes, innermost first.
@@ -96,6 +96,12 @@ def address(e: Emitter) -> Any:
 def table(e: Emitter) -> Any:
     """Room on the stack for a table of offsets."""
     return cgutils.alloca_once(e.builder, I64, TABLE)
+
+
+@builtin(lambda array, at: types.none)
+def touch(e: Emitter) -> None:
+    """touch(array, at): bring an entry into the cache. The CPU may drop a prefetch, but not this load."""
+    e.builder.load_atomic(e.builder.bitcast(e.entry(0), I32.as_pointer()), "monotonic", 4)
 
 
 @inline
@@ -192,6 +198,10 @@ def pack(job: Job, w: Pointer, channels: int, width: int, panel: Pointer) -> Non
                 store(panel, c * job.pitch + n, load(w, c * job.w_channel + n, width - n))
         return
     run = channels if job.w_channel == job.taps else 1
+    if job.w_width == job.taps:  # reading in order first is quicker, when the weights come from memory
+        for c in range(channels):
+            for at in range(0, width * job.taps, 64 * lanes(w) // BYTES):
+                touch(w, c * job.w_channel + at)
     for c in range(0, channels, run):
         lines = pointer(panel, c * job.taps * job.pitch)
         transpose(pointer(w, c * job.w_channel), job.w_width, lines, job.pitch, width, run * job.taps)
