@@ -1,13 +1,18 @@
-"""One time step of a recurrent cell, for some units of one sample.
+"""One time step of a recurrent cell, for `count` units of one sample.
 
-`gates` comes in as the input's affine map and leaves as the gates' values, `size` entries apart. `hidden` is
-the state's linear map, with its gates `count` apart. A state is h and, `apart` entries on, what the cell
-keeps beside it: an LSTM's c, or the map that a GRU's reset gate scales.
+A step's `record` has slots of `count` entries. It starts as the input's linear map, a slot for each gate,
+and ends as all that the backward step needs:
+
+    RNN   h
+    GRU   reset, keep, new, the map that reset scales, the earlier h minus new
+    LSTM  write, keep, new, show, the earlier c
+
+Four biases lie `size` apart: each gate's two added up, except that a GRU's last two stay separate.
 """
 
 from .compiler import Pointer, inline
 from .maths import sigmoid, tanh
-from .simd import lanes, load, maximum, store, where
+from .simd import lanes, load, maximum, splat, store, where
 
 TANH, RELU, GRU, LSTM = range(4)
 KINDS = {"tanh": TANH, "relu": RELU, "gru": GRU, "lstm": LSTM}
@@ -18,39 +23,42 @@ def step(
     kind: int,
     count: int,
     size: int,
-    apart: int,
-    gates: Pointer,
+    record: Pointer,
     hidden: Pointer,
     bias: Pointer,
-    before: Pointer,
-    after: Pointer,
+    kept: Pointer,
     out: Pointer,
 ) -> None:
-    """`bias` is that of a GRU's scaled map. The other biases are in `gates` already."""
+    """`hidden` is the state's linear map. `kept` is a GRU's earlier h, or an LSTM's c, which moves on."""
     for u in range(0, count, lanes(out)):
         n = count - u
-        first = load(gates, u, n) + load(hidden, u, n)
+        first = load(record, u, n) + load(hidden, u, n) + load(bias, u, n)
         if kind < GRU:
-            h = tanh(first) if kind == TANH else maximum(first, 0)
+            first = h = tanh(first) if kind == TANH else maximum(first, 0)
         else:
-            first, keep = sigmoid(first), sigmoid(load(gates, size + u, n) + load(hidden, count + u, n))
-            new, recalled = load(gates, 2 * size + u, n), load(hidden, 2 * count + u, n)
+            keep = load(record, count + u, n) + load(hidden, count + u, n) + load(bias, size + u, n)
+            first, keep, earlier = sigmoid(first), sigmoid(keep), load(kept, u, n)
+            new, recalled = (
+                load(record, 2 * count + u, n) + load(bias, 2 * size + u, n),
+                load(hidden, 2 * count + u, n),
+            )
+            fourth = load(bias, 3 * size + u, n)
             if kind == GRU:
-                recalled += load(bias, u, n)
-                new = tanh(new + first * recalled)
-                h = new + keep * (load(before, u, n) - new)
-                store(before, apart + u, recalled, n)
+                fourth += recalled
+                new = tanh(new + first * fourth)
+                earlier -= new
+                h = new + keep * earlier
             else:
                 new = tanh(new + recalled)
-                show = sigmoid(load(gates, 3 * size + u, n) + load(hidden, 3 * count + u, n))
-                c = keep * load(before, apart + u, n) + first * new
-                h = show * tanh(c)
-                store(after, apart + u, c, n)
-                store(gates, 3 * size + u, show, n)
-            store(gates, u, first, n)
-            store(gates, size + u, keep, n)
-            store(gates, 2 * size + u, new, n)
-        store(after, u, h, n)
+                fourth = sigmoid(fourth + load(record, 3 * count + u, n) + load(hidden, 3 * count + u, n))
+                c = keep * earlier + first * new
+                h = fourth * tanh(c)
+                store(kept, u, c, n)
+            store(record, count + u, keep, n)
+            store(record, 2 * count + u, new, n)
+            store(record, 3 * count + u, fourth, n)
+            store(record, 4 * count + u, earlier, n)
+        store(record, u, first, n)
         store(out, u, h, n)
 
 
@@ -58,11 +66,7 @@ def step(
 def step_back(
     kind: int,
     count: int,
-    size: int,
-    apart: int,
-    gates: Pointer,
-    before: Pointer,
-    after: Pointer,
+    record: Pointer,
     g: Pointer,
     dh: Pointer,
     dc: Pointer,
@@ -75,28 +79,27 @@ def step_back(
     """
     for u in range(0, count, lanes(g)):
         n = count - u
-        total = load(g, u, n) + load(dh, u, n)
+        total, first, direct = load(g, u, n) + load(dh, u, n), load(record, u, n), splat(g, 0)
         if kind < GRU:
-            h = load(after, u, n)
-            store(d_input, u, total * (1 - h * h) if kind == TANH else where(h <= 0, 0, total), n)
-            continue
-        first, keep, new = load(gates, u, n), load(gates, size + u, n), load(gates, 2 * size + u, n)
-        if kind == GRU:
-            d_new = total * (1 - keep) * (1 - new * new)
-            d_first, d_keep = d_new * load(before, apart + u, n), total * (load(before, u, n) - new)
-            store(dh, u, total * keep, n)
+            d_first = total * (1 - first * first) if kind == TANH else where(first <= 0, 0, total)
         else:
-            show, squashed = load(gates, 3 * size + u, n), tanh(load(after, apart + u, n))
-            d_cell = load(dc, u, n) + total * show * (1 - squashed * squashed)
-            d_new = d_cell * first * (1 - new * new)
-            d_first, d_keep = d_cell * new, d_cell * load(before, apart + u, n)
-            store(dc, u, d_cell * keep, n)
-            store(d_input, 3 * size + u, total * squashed * (show * (1 - show)), n)
-        d_first, d_keep = d_first * (first * (1 - first)), d_keep * (keep * (1 - keep))
+            keep, new = load(record, count + u, n), load(record, 2 * count + u, n)
+            fourth, earlier = load(record, 3 * count + u, n), load(record, 4 * count + u, n)
+            if kind == GRU:
+                d_new = total * (1 - keep) * (1 - new * new)
+                d_first, d_keep, direct = d_new * fourth, total * earlier, total * keep
+            else:
+                squashed = tanh(keep * earlier + first * new)
+                d_cell = load(dc, u, n) + total * fourth * (1 - squashed * squashed)
+                d_first, d_keep, d_new = d_cell * new, d_cell * earlier, d_cell * first * (1 - new * new)
+                store(dc, u, d_cell * keep, n)
+                store(d_input, 3 * count + u, total * squashed * (fourth * (1 - fourth)), n)
+            d_first, d_keep = d_first * (first * (1 - first)), d_keep * (keep * (1 - keep))
+            store(d_input, count + u, d_keep, n)
+            store(d_input, 2 * count + u, d_new, n)
+            if kind == GRU:
+                store(d_hidden, u, d_first, n)
+                store(d_hidden, count + u, d_keep, n)
+                store(d_hidden, 2 * count + u, d_new * first, n)
         store(d_input, u, d_first, n)
-        store(d_input, size + u, d_keep, n)
-        store(d_input, 2 * size + u, d_new, n)
-        if kind == GRU:
-            store(d_hidden, u, d_first, n)
-            store(d_hidden, size + u, d_keep, n)
-            store(d_hidden, 2 * size + u, d_new * first, n)
+        store(dh, u, direct, n)

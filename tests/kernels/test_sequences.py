@@ -8,19 +8,11 @@ from autograd_lite import kernels, nn
 from autograd_lite.nn import functional as F
 from autograd_lite.nn.functional.recurrence import recurrence
 
-from .test_convolution import arranged, guards  # noqa: F401
+from .test_convolution import arranged
 
 pytest.importorskip("numba")
 TOLERANCE = {"f4": 2e-5, "f8": 1e-13}
-
-
-@pytest.fixture(autouse=True)
-def guarded_zeros(guards, monkeypatch):  # noqa: F811
-    def zeros(*args, **options):
-        (out := np.empty(*args, **options)).fill(0)
-        return out
-
-    monkeypatch.setattr(np, "zeros", zeros)
+pytestmark = pytest.mark.usefixtures("guards")
 
 
 def outcome(f, arrays, wanted):
@@ -51,9 +43,10 @@ def size(random, *limits):
 
 
 def draw_layer(random, cell, hidden, batch):
-    features, ways, bias = size(random, 20), size(random, 3), random.random() < 0.7
-    lengths = random.integers(1, 6, batch) if random.integers(2) else np.full(batch, size(random, 5))
+    features, ways, bias = size(random, 20, 80), size(random, 3), random.random() < 0.7
+    lengths = random.integers(1, 12, batch) if random.integers(2) else np.full(batch, size(random, 12))
     sizes = tuple(int((lengths > t).sum()) for t in range(lengths.max()))
+    batch_first = sizes[0] == sizes[-1] and random.random() < 0.5
     rows = {"gru": 3, "lstm": 4}.get(cell, 1) * hidden
     shapes = [(rows, features), (rows, hidden), rows, rows][: 4 if bias else 2] * ways
     arrays = [
@@ -64,7 +57,7 @@ def draw_layer(random, cell, hidden, batch):
     def f(x, initial, *weights):
         if not bias:
             weights = [w for at in range(0, len(weights), 2) for w in (*weights[at : at + 2], None, None)]
-        return recurrence(x, initial, *weights, cell=cell, sizes=sizes)
+        return recurrence(x, initial, *weights, cell=cell, sizes=sizes, batch_first=batch_first)
 
     return f, arrays + [random.normal(size=shape) / np.sqrt(hidden + 4) for shape in shapes]
 
@@ -75,9 +68,9 @@ def test_recurrence(cell, dtype):
     random = np.random.default_rng(0)
     for _ in range(16):
         compare(random, *draw_layer(random, cell, size(random, 6, 40, 90), size(random, 3, 12, 120)), dtype)
-    for _ in range(2):  # few samples under a large weight, which threads share by units
+    for _ in range(2):  # a large weight, which threads share by units
         hidden = (220 if cell in ("gru", "lstm") else 370) + size(random, 40)
-        compare(random, *draw_layer(random, cell, hidden, size(random, 10)), dtype)
+        compare(random, *draw_layer(random, cell, hidden, size(random, 10, 100)), dtype)
 
 
 @pytest.mark.parametrize("cell", ["tanh", "relu", "gru", "lstm"])

@@ -1,7 +1,8 @@
 """One recurrent layer over a batch of sequences, as a loop over time.
 
 The sequences are packed: the rows of `x` are the first step of each, then the second step of each that has
-one, and so on. `sizes` counts the sequences at each step, and the longest come first.
+one, and so on. `sizes` counts the sequences at each step, and the longest come first. With
+`batch_first` they have one length, and the rows are one whole sequence after another.
 """
 
 from collections.abc import Callable, Sequence
@@ -55,12 +56,23 @@ def one_way(x: Tensor, state: State, weights: Any, cell: str, sizes: Sequence[in
     return np.concatenate([*hidden[order], *state])
 
 
-def layer(x: Tensor, initial: Tensor, *weights: Tensor | None, cell: str, sizes: tuple[int, ...]) -> Any:
+def regrouped(rows: Tensor, outer: int, inner: int) -> Any:
+    return rows.reshape(outer, inner, rows.shape[1]).swapaxes(0, 1).reshape(rows.shape)
+
+
+def layer(
+    x: Any, initial: Tensor, *weights: Tensor | None, cell: str, sizes: tuple[int, ...], batch_first: bool
+) -> Any:
     """The hidden state for each row of `x`, followed by the rows of the last state.
 
     `initial` is (parts of the state, directions, batch, size). Each direction has four `weights`, and its own
     columns of the result. The second runs backward in time.
     """
+    if batch_first:
+        out = layer(
+            regrouped(x, sizes[0], len(sizes)), initial, *weights, cell=cell, sizes=sizes, batch_first=False
+        )
+        return np.concatenate([regrouped(out[: len(x)], len(sizes), sizes[0]), out[len(x) :]])
     ways = [
         one_way(x, list(initial[:, way]), weights[4 * way : 4 * way + 4], cell, sizes, reverse=way == 1)
         for way in range(initial.shape[1])
@@ -68,19 +80,17 @@ def layer(x: Tensor, initial: Tensor, *weights: Tensor | None, cell: str, sizes:
     return np.concatenate(ways, axis=1)
 
 
-def is_heavy(x: Tensor, initial: Tensor, *weights: Any, cell: str, sizes: tuple[int, ...]) -> bool:
-    """A step of the definition is many small ops, so it counts as much work. A few rows do not pay for
-    packing a large weight."""
-    entries = weights[1].size
-    work = len(x) * (weights[0].size + entries) / 16 + 1024 * (len(sizes) - 1)
-    return x.size > 0 and (len(x) > 4 or entries < 1 << 17) and kernels.serves(x.dtype, work)
+def is_heavy(x: Tensor, initial: Tensor, *weights: Any, sizes: tuple[int, ...], **params: Any) -> bool:
+    if not x.size or (len(x) <= 4 and weights[1].size > 1 << 17):  # a few rows do not pay for packing
+        return False
+    products = len(x) * (weights[0].size + weights[1].size) / 16
+    return kernels.serves(x.dtype, products + 1024 * (len(sizes) - 1))  # each step is many small ops
 
 
 recurrence = fused(
     "recurrence",
     layer,
-    lambda *arrays, save, **params: kernels.recurrence.forward(*arrays, **params)[: None if save else 1],
+    lambda *arrays, **params: kernels.recurrence.forward(*arrays, **params),
     lambda *arrays, **params: kernels.recurrence.backward(*arrays, **params),
     is_heavy,
-    reads_out=False,
 )

@@ -64,7 +64,7 @@ class Recurrent(Module):
             check_shape(f"for an input of shape {x.shape}, the state", part, shape)
         return np.stack(parts)
 
-    def _layer(self, suffixes: list[str], x: Tensor, initial: Tensor, sizes: tuple[int, ...]) -> Any:
+    def _layer(self, suffixes: list[str], x: Tensor, initial: Tensor, **layout: Any) -> Any:
         """One layer, with a suffix for each direction. Its weights may have been replaced, so check them."""
         weights, rows = [], self.gates * self.hidden_size
         for suffix in suffixes:
@@ -72,7 +72,7 @@ class Recurrent(Module):
                 weights.append(getattr(self, name + suffix) if self.bias or "bias" not in name else None)
                 check_shape(name + suffix, weights[-1], shape)
         cell = {1: self.nonlinearity, 3: "gru", 4: "lstm"}[self.gates]
-        return recurrence(*alike(x, initial, *weights), cell=cell, sizes=sizes)
+        return recurrence(*alike(x, initial, *weights), cell=cell, **layout)
 
     def _state(self, parts: Tensor) -> Any:
         return (fresh(parts[0]), fresh(parts[1])) if self.states == 2 else fresh(parts[0])
@@ -83,7 +83,8 @@ class Cell(Recurrent):
         x = self._input(input, rank=2)
         initial = self._initial(hx, (*x.shape[:-1], self.hidden_size), x)
         x = x if x.ndim == 2 else x[None]
-        out = self._layer([""], x, initial.reshape(self.states, 1, len(x), self.hidden_size), (len(x),))
+        state = initial.reshape(self.states, 1, len(x), self.hidden_size)
+        out = self._layer([""], x, state, sizes=(len(x),), batch_first=False)
         return self._state(out[len(x) :].reshape(initial.shape))
 
 
@@ -120,18 +121,16 @@ class Layers(Recurrent):
         """The last layer's hidden state at each time, and the last state of each layer and direction."""
         if isinstance(input, PackedSequence):
             return self._forward_packed(input, hx)
-        given = self._input(input, rank=3)
-        swapped = self.batch_first and given.ndim == 3
-        x = given.swapaxes(0, 1) if swapped else given
-        steps, *batch, features = x.shape
+        x = self._input(input, rank=3)
+        batch_first = bool(self.batch_first) and x.ndim == 3
+        steps, *batch = x.shape[1::-1] if batch_first else x.shape[:-1]
         if not steps:
-            raise InputError(f"the input of shape {given.shape} has no time steps")
-        initial = self._initial(hx, (len(self._suffixes()), *batch, self.hidden_size), given)
+            raise InputError(f"the input of shape {x.shape} has no time steps")
+        initial = self._initial(hx, (len(self._suffixes()), *batch, self.hidden_size), x)
         size = batch[0] if batch else 1
-        rows = x.reshape(steps * size, features)
-        out, last = self._stack(rows, initial if batch else initial[:, :, None], (size,) * steps)
-        out = out.reshape(steps, *batch, out.shape[1])
-        return out.swapaxes(0, 1) if swapped else out, self._state(last if batch else last[:, :, 0])
+        rows = x.reshape(steps * size, self.input_size)
+        out, last = self._stack(rows, initial if batch else initial[:, :, None], (size,) * steps, batch_first)
+        return out.reshape(*x.shape[:-1], out.shape[1]), self._state(last if batch else last[:, :, 0])
 
     def _forward_packed(self, input: PackedSequence, hx: Any) -> tuple[PackedSequence, Any]:
         x, sizes = self._input(input.data, rank=2), checked_sizes(input)
@@ -140,18 +139,20 @@ class Layers(Recurrent):
         initial = self._initial(hx, (len(self._suffixes()), int(sizes[0]), self.hidden_size), x)
         if hx is not None and input.sorted_indices is not None:
             initial = initial[:, :, input.sorted_indices]
-        out, last = self._stack(x, initial, tuple(sizes.tolist()))
+        out, last = self._stack(x, initial, tuple(sizes.tolist()), batch_first=False)
         if input.unsorted_indices is not None:
             last = last[:, :, input.unsorted_indices]
         return input._replace(data=out), self._state(last)
 
-    def _stack(self, x: Tensor, initial: Tensor, sizes: tuple[int, ...]) -> tuple[Any, Any]:
+    def _stack(
+        self, x: Tensor, initial: Tensor, sizes: tuple[int, ...], batch_first: bool
+    ) -> tuple[Any, Any]:
         """All the layers, on packed rows. A state is (parts, layers and directions, batch, size)."""
         suffixes, ways, last = list(self._suffixes()), 2 if self.bidirectional else 1, []
         for first in range(0, len(suffixes), ways):
             layer = slice(first, first + ways)
             x = F.dropout(x, self.dropout, self.training) if first else x
-            out = self._layer(suffixes[layer], x, initial[:, layer], sizes)
+            out = self._layer(suffixes[layer], x, initial[:, layer], sizes=sizes, batch_first=batch_first)
             last.append(out[len(x) :].reshape(self.states, sizes[0], ways, self.hidden_size))
             x = fresh(out[: len(x)])
         return x, np.concatenate(last, axis=2).swapaxes(1, 2)
