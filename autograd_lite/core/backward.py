@@ -8,7 +8,7 @@ from __future__ import annotations
 
 from collections.abc import Callable, Collection, Sequence
 from heapq import heappop, heappush
-from operator import attrgetter
+from operator import add, attrgetter
 from typing import Any, TypeAlias
 
 import numpy as np
@@ -34,8 +34,14 @@ Route: TypeAlias = dict[Node, Sequence[Node | None]]  # the parents to visit, fo
 LONG_SUM = 128  # contributions, after which a total is kept in double precision
 
 
+def wide_sum(grad: Any, axes: tuple[int, ...]) -> Any:
+    return grad.sum(axes, np.promote_types(grad.dtype, np.float64))
+
+
 class Pass:
     """One backward pass. With a `route` it visits only what leads to `targets`. It changes no node."""
+
+    add, sum = staticmethod(add), staticmethod(wide_sum)  # a subclass may know quicker ways
 
     def __init__(self, targets: Collection[Node] = (), route: Route | None = None, tensors: bool = False):
         self.targets, self.route = targets, route
@@ -66,10 +72,12 @@ class Pass:
                         continue
                     grad = grads[position]
                     if grad.shape != parent.shape:
-                        grad = unbroadcast(grad, parent.shape)
+                        grad = unbroadcast(grad, parent.shape, self.sum)
                     if parent in totals:
                         uses[parent] = count = uses.get(parent, 1) + 1
-                        totals[parent] = totals[parent] + (widened(grad) if count == LONG_SUM else grad)
+                        totals[parent] = self.add(
+                            totals[parent], widened(grad) if count == LONG_SUM else grad
+                        )
                     else:
                         totals[parent] = grad
                         heappush(queue, (parent.order, parent))
@@ -110,11 +118,11 @@ def settled(g: Any, node: Node) -> Gradient:
     return result
 
 
-def unbroadcast(grad: Any, shape: tuple[int, ...]) -> Any:
+def unbroadcast(grad: Any, shape: tuple[int, ...], sum: Callable[..., Any] = wide_sum) -> Any:
     """An entry that was broadcast was used many times, so its gradient is the sum over those uses."""
     extra = grad.ndim - len(shape)
     axes = tuple([axis for axis in range(grad.ndim) if axis < extra or shape[axis - extra] == 1])
-    return grad.sum(axes, np.promote_types(grad.dtype, np.float64)).reshape(shape)
+    return sum(grad, axes).reshape(shape)
 
 
 def widened(grad: Any) -> Any:

@@ -11,6 +11,7 @@ from .. import kernels
 from ..arrays import FUNCTIONS, Array, constant, declare, fresh, implements
 from ..core import Op, Tensor
 from ..core.graph import Rule
+from ..kernels import large
 from .arguments import floating
 from .fused import fused
 
@@ -38,16 +39,16 @@ def with_kernel(name: str, definition: Callable[..., Any], passes: int, on_resul
         vjp = getattr(kernels.elementwise, name + "_vjp")
         return (kernels.elementwise.sweep(vjp, out[0] if on_result else x, g, *numbers.values()),)
 
-    def large(x: Array, **numbers: float) -> bool:
+    def is_large(x: Array, **numbers: float) -> bool:
         return kernels.serves(x.dtype, passes * x.size)
 
     function = fused(
-        name, definition, forward, backward, large, reads_out=on_result, reads_args=not on_result
+        name, definition, forward, backward, is_large, reads_out=on_result, reads_args=not on_result
     )
     if not isinstance(definition, Op):
         return function
     # On small values an op's whole cost is its overhead, so they go straight to it.
-    return lambda x: function(x) if isinstance(x, Tensor) and x.shape and large(x) else definition(x)
+    return lambda x: function(x) if isinstance(x, Tensor) and x.shape and is_large(x) else definition(x)
 
 
 def zero(g: Array, *_: Any, **params: Any) -> Array:
@@ -60,13 +61,13 @@ def as_divisor(length: Array) -> Array:
     return length if (length != 0).all() else np.where(length == 0, np.inf, length)
 
 
-# Arithmetic. On scalars Python's operators are several times quicker than the ufuncs.
+# Arithmetic. `large.add` is Python's `+`, which on scalars is several times quicker than the ufunc.
 
 add = elementwise(
     np.add,
     lambda g, out, a, b: g,
     lambda g, out, a, b: g,
-    forward=operator.add,
+    forward=large.add,
     keeps_zeros=True,
     reads_out=False,
     reads_args=False,
@@ -75,23 +76,23 @@ subtract = elementwise(
     np.subtract,
     lambda g, out, a, b: g,
     lambda g, out, a, b: -g,
-    forward=operator.sub,
+    forward=large.subtract,
     reads_out=False,
     reads_args=False,
 )
 multiply = elementwise(
     np.multiply,
-    lambda g, out, a, b: g * b,
-    lambda g, out, a, b: g * a,
-    forward=operator.mul,
+    lambda g, out, a, b: large.multiply(g, b),
+    lambda g, out, a, b: large.multiply(g, a),
+    forward=large.multiply,
     bilinear=True,
     reads_out=False,
 )
 divide = elementwise(
     np.divide,
-    lambda g, out, a, b: g / b,
+    lambda g, out, a, b: large.divide(g, b),
     lambda g, out, a, b: -(g / b) * out,  # not a / b**2, which underflows long before the quotient does
-    forward=operator.truediv,
+    forward=large.divide,
     keeps_zeros=True,
 )
 negative = elementwise(

@@ -5,11 +5,14 @@ from typing import Any
 
 import numpy as np
 
+from .. import kernels
 from ..arrays import Array, constant, implements
 from ..arrays.parts import adjoint, conj, squared_size
-from ..core import JointOp, Op, as_tensor, value_of, wrap
+from ..core import JointOp, Op, Tensor, as_tensor, value_of, wrap
 from .arguments import floating, widened
 from .batching import broadcasting
+from .fused import fused
+from .products import times
 from .triangles import mirrored
 
 
@@ -26,10 +29,31 @@ solved = JointOp("solve", np.linalg.solve, solve_rule, batch=broadcasting)
 inverse = Op("inv", np.linalg.inv, inverse_rule, batch=broadcasting)
 
 
+def factored_solve(a: Array, b: Array, save: bool) -> tuple[Array, ...]:
+    factors = kernels.lu.factor(a)
+    return kernels.lu.solve(a, *factors, b, False), *factors
+
+
+def factored_rule(g: Array, out: Any, wanted: Sequence[Any], a: Array, b: Array) -> tuple[Array, Array]:
+    of_b = kernels.lu.solve(a, *out[1:], g, True)
+    return times(-of_b, out[0].T) if wanted[0] else None, of_b
+
+
+def mostly_factoring(a: Array, b: Array) -> bool:
+    """Whether this is one large system with few right-hand sides, whose factors are then worth keeping."""
+    fits = isinstance(a, Tensor) and a.shape == b.shape[:1] * 2 and b.ndim == 2 and 0 < b.shape[1] <= 8
+    return fits and a.dtype == b.dtype and kernels.serves(a.dtype, len(a) ** 3 / 8192)
+
+
+quick_solve = fused("solve", solved, factored_solve, factored_rule, mostly_factoring)
+
+
 @implements(np.linalg.solve)
 def solve(a: Array, b: Array) -> Any:
     b = as_tensor(b)
-    return solved(a, b[:, None])[..., 0] if b.ndim == 1 else solved(a, b)
+    columns = b[:, None] if b.ndim == 1 else b
+    x = (quick_solve if mostly_factoring(a, columns) else solved)(a, columns)
+    return x[..., 0] if b.ndim == 1 else x
 
 
 @implements(np.linalg.inv)

@@ -1,15 +1,18 @@
 """Ops that reduce over axes."""
 
 import math
+import operator
 from collections.abc import Callable
 from typing import Any
 
 import numpy as np
 from numpy.lib.array_utils import normalize_axis_tuple
 
+from .. import kernels
 from ..arrays import FUNCTIONS, Array, constant, deliver, implements
 from ..arrays.indexing import MOVES
 from ..core import Op, Tensor, as_tensor
+from ..kernels import large
 from .arguments import floating
 from .batching import Mapped, over_axes, with_rank
 
@@ -58,6 +61,8 @@ def kept_shape(x: Array, axis: Axes) -> tuple[int, ...]:
 
 def sum_over(x: Array, axis: Axes, keepdims: bool = False) -> Array:
     """NumPy adds pairwise only along the axis that is innermost in memory. Other long sums would drift."""
+    if x.size >= large.LARGE and (found := large.reduced(np.add, x, axis, keepdims)) is not None:
+        return found
     if x.dtype.char in "efF" and x.size > 16 and type(x) is np.ndarray:
         pairwise = x.flags.c_contiguous and (axis is None or axis == (x.ndim - 1,))
         if not pairwise and count(x, axis) > (1 if x.dtype == np.float16 else 256):
@@ -71,17 +76,19 @@ def sum_over(x: Array, axis: Axes, keepdims: bool = False) -> Array:
     )
 
 
-def filled(x: Array, shape: tuple[int, ...]) -> Array:
-    out = np.empty(shape, x.dtype)
-    out[...] = x
-    return out
+def extreme_over(ufunc: np.ufunc) -> Callable[..., Array]:
+    def forward(x: Array, axis: Axes, keepdims: bool) -> Array:
+        found = large.reduced(ufunc, x, axis, keepdims)
+        return ufunc.reduce(x, axis, keepdims=keepdims) if found is None else found
+
+    return forward
 
 
 def batch_to_shape(op: Op, mapped: Mapped, x: Array, shape: tuple[int, ...]) -> Any:
     return op(with_rank(x, len(shape)), shape=(len(x), *shape))
 
 
-spread = Op("spread", filled, lambda g, out, x, shape: g, batch=batch_to_shape, **MOVES)
+spread = Op("spread", large.filled, lambda g, out, x, shape: g, batch=batch_to_shape, **MOVES)
 
 
 def sum_rule(g: Array, out: Array, x: Array, axis: Axes, keepdims: bool) -> Array:
@@ -104,6 +111,8 @@ def mean_rule(g: Array, out: Array, x: Array, axis: Axes, keepdims: bool) -> Arr
 def extreme_rule(g: Array, out: Array, x: Array, axis: Axes, keepdims: bool) -> Array:
     """Entries that tie for the extreme share its gradient."""
     x, out = constant(x), with_axes(constant(out), x, axis)
+    if large.serves(x) and (ties := kernels.strided.combine(operator.eq, x, out)) is not None:
+        return large.multiply(ties, with_axes(g, x, axis) / np.maximum(sum_over(ties, axis, True), 1))
     chosen = x == out
     if np.isnan(out).any():
         chosen = chosen | (np.isnan(x) & np.isnan(out))
@@ -135,8 +144,8 @@ def prod_rule(g: Array, out: Array, x: Array, axis: Axes, keepdims: bool) -> Arr
 total = Op("sum", sum_over, sum_rule, batch=over_axes, **MOVES)
 average = Op("mean", mean_forward, mean_rule, batch=over_axes, **MOVES)
 multiplied = Op("prod", np.multiply.reduce, prod_rule, batch=over_axes)
-largest = Op("max", np.maximum.reduce, extreme_rule, selects=True, batch=over_axes)
-smallest = Op("min", np.minimum.reduce, extreme_rule, selects=True, batch=over_axes)
+largest = Op("max", extreme_over(np.maximum), extreme_rule, selects=True, batch=over_axes)
+smallest = Op("min", extreme_over(np.minimum), extreme_rule, selects=True, batch=over_axes)
 largest_number = Op("nanmax", np.fmax.reduce, extreme_rule, selects=True, batch=over_axes)
 smallest_number = Op("nanmin", np.fmin.reduce, extreme_rule, selects=True, batch=over_axes)
 

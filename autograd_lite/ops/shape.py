@@ -7,12 +7,12 @@ from typing import Any
 import numpy as np
 from numpy.lib.array_utils import normalize_axis_index, normalize_axis_tuple
 
-from .. import kernels
 from ..arrays import FUNCTIONS, Array, follow, implements
 from ..arrays.indexing import MOVES
 from ..arrays.views import layout_of, view
 from ..arrays.writes import hollow
 from ..core import Op, as_tensor
+from ..kernels import large
 from .arguments import integers
 from .batching import Mapped, broadcasting
 from .reductions import batch_to_shape
@@ -23,18 +23,10 @@ def batch_reshape(op: Op, mapped: Mapped, x: Array, shape: tuple[int, ...]) -> A
     return op(x, shape=(len(x), *[math.prod(x.shape[1:]) // known if n == -1 else n for n in shape]))
 
 
-def in_shape(x: Array, shape: tuple[int, ...]) -> Array:
-    # NumPy is slow to flatten a convolution's result, whose channels are last in memory.
-    flattens = x.ndim > 2 and len(shape) == 2 and x.strides[1] == x.itemsize < x.strides[-1]
-    return (kernels.layout.channels_first(x) if flattens and kernels.serves(x.dtype, x.size) else x).reshape(
-        shape
-    )
-
-
 reshaped = Op(
     "reshape",
-    in_shape,
-    lambda g, out, x, shape: g.reshape(x.shape),
+    large.reshaped,
+    lambda g, out, x, shape: large.reshaped(g, x.shape),
     batch=batch_reshape,
     **MOVES,
 )
@@ -59,7 +51,7 @@ def reshape(
     if order != "C":
         raise ValueError(f"order={order!r} depends on the memory layout: use 'C' or 'F' with tensors")
     shape, layout = integers(shape), layout_of(a)
-    if not copy and (layout is None or np.may_share_memory(layout, layout.reshape(shape)) or not a.size):
+    if not copy and (layout is None or large.can_view(layout.shape, layout.strides, shape)):
         return view(reshaped, a, shape=shape)
     if copy is False:
         raise ValueError(f"this view cannot take the shape {shape} without a copy: leave out copy=False")

@@ -19,7 +19,8 @@ from ..arrays.indexing import Scattered, dense
 from ..arrays.parts import conj
 from ..arrays.tensor import needed_node
 from ..core import RECORDER, Gradient, Node, Op, Pass, Tensor, interpreter, recording, value_of, wrap
-from ..core.backward import Route, ancestors, as_tensors, first, residuals
+from ..core.backward import Route, ancestors, as_tensors, first, residuals, wide_sum
+from ..kernels import large
 from .routes import between
 from .watch import Step, fitted, plain
 
@@ -37,8 +38,15 @@ def any_nan(x: Array) -> Any:
 has_nan = Op("has_nan", any_nan)
 
 
+def quick_sum(grad: Array, axes: tuple[int, ...]) -> Array:
+    found = large.reduced(np.add, grad, axes, False)
+    return wide_sum(grad, axes) if found is None else found
+
+
 class Quick(Pass):
     """The core's pass, which gives up when a NaN would reach a hook or a result."""
+
+    add, sum = staticmethod(large.add), staticmethod(quick_sum)
 
     def __init__(self, targets: Collection[Node], route: Route | None, tensors: bool) -> None:
         super().__init__(targets, route, tensors)

@@ -7,8 +7,11 @@ import numpy as np
 from ... import kernels
 from ...arrays import Array, known
 from ...core import Op, Tensor, as_tensor
+from ...kernels import large
 from ...ops.batching import Mapped, all_mapped
 from ...ops.fused import fused
+from ...ops.logspace import quick_log_softmax
+from ...ops.reductions import sum_over
 from ..inputs import InputError, alike, check_choice, check_fraction, check_shape, floating, indices, within
 from .activations import log1p_exp, log_softmax
 
@@ -52,8 +55,31 @@ def pair(name: str, input: Any, target: Any) -> list[Any]:
     return [x, y]
 
 
+def squared_error(x: Array, y: Array, save: bool) -> tuple[Array, Array]:
+    error = large.subtract(x, y)
+    return sum_over(large.multiply(error, error), None) / x.size, error
+
+
+def squared_error_vjp(g: Array, out: Any, wanted: Any, x: Array, y: Array) -> tuple[Array, Array]:
+    grad = large.multiply(out[1], g * (2 / x.size))
+    return grad, -grad if wanted[1] else None
+
+
+mean_squared_error = fused(
+    "mse_loss",
+    lambda x, y: np.square(x - y).mean(),
+    squared_error,
+    squared_error_vjp,
+    lambda x, y: kernels.serves(x.dtype, x.size),
+    reads_out=False,
+    reads_args=False,
+)
+
+
 def mse_loss(input: Any, target: Any, *, reduction: str = "mean") -> Tensor:
     x, y = pair("mse_loss", input, target)
+    if reduction == "mean" and x.size:
+        return as_tensor(mean_squared_error(x, y))
     return reduced(np.square(x - y), reduction)
 
 
@@ -168,9 +194,12 @@ def kept_labels(labels: Array, classes: int, ignore_index: int) -> Array:
 
 def nll_forward(log_p: Array, labels: Array, ignore_index: int, mean: bool) -> Array:
     rows = kept_labels(labels, log_p.shape[1], ignore_index).nonzero()[0]
+    picked = log_p[rows, labels[rows]]
+    if mean:
+        return log_p.dtype.type(0 - np.add.reduce(picked, dtype=np.float64) / max(len(rows), 1))
     losses = np.zeros(len(labels), log_p.dtype)
-    losses[rows] = -log_p[rows, labels[rows]]
-    return losses.dtype.type(np.add.reduce(losses, dtype=np.float64) / max(len(rows), 1)) if mean else losses
+    losses[rows] = -picked
+    return losses
 
 
 def nll_rule(g: Array, out: Array, log_p: Array, labels: Array, ignore_index: int, mean: bool) -> Array:
@@ -206,7 +235,7 @@ def logits_backward(
 
 nll_of_logits = fused(
     "cross_entropy",
-    lambda x, labels, **options: nll(log_softmax(x, 1), labels, **options),
+    lambda x, labels, **options: nll(quick_log_softmax(x, axis=(1,)), labels, **options),
     logits_forward,
     logits_backward,
     lambda x, labels, **options: kernels.serves(x.dtype, 16 * x.size),

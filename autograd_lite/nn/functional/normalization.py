@@ -79,7 +79,7 @@ def rescaled(x: Tensor, mean: Any, scale: Any, bias: Any) -> Any:
     return affine(x - mean, scale, bias)
 
 
-def large(x: Tensor, *_: Any, **params: Any) -> bool:
+def is_large(x: Tensor, *_: Any, **params: Any) -> bool:
     return kernels.serves(x.dtype, 16 * x.size)
 
 
@@ -88,7 +88,7 @@ row_norm = fused(
     normalized_rows,
     lambda *arrays, save, **params: kernels.row_norm.forward(*arrays, **params),
     lambda *arrays, **params: kernels.row_norm.backward(*arrays, **params),
-    large,
+    is_large,
     reads_out=False,
 )
 channel_norm = fused(
@@ -96,7 +96,7 @@ channel_norm = fused(
     normalized_channels,
     lambda *arrays, save, **params: kernels.channel_norm.forward(*arrays, **params),
     lambda *arrays, **params: kernels.channel_norm.backward(*arrays, **params),
-    large,
+    is_large,
     results=3,
     reads_out=False,
 )
@@ -105,13 +105,19 @@ rescale = fused(
     rescaled,
     lambda *arrays, save: kernels.channel_norm.rescale(*arrays),
     lambda *arrays: kernels.channel_norm.rescale_vjp(*arrays),
-    large,
+    is_large,
     reads_out=False,
 )
 
 
+# One op for the whole update, since on a few channels the overhead is the cost.
+blend = Op(
+    "blend", lambda old, new, share, factor: (1 - share) * old + share * factor * new, elementwise=True
+)
+
+
 def update(running: Any, seen: Tensor, momentum: Any, unbias: float) -> None:
-    value = (1 - momentum) * constant(running) + momentum * unbias * seen
+    value = blend(constant(running), seen, constant(momentum), unbias)
     if isinstance(running, Tensor):
         assign(running, as_tensor(value, running.dtype))
     else:
