@@ -32,6 +32,7 @@ k1: Op = special("k1", lambda g, out, x: -g * (k0(x) + out / x))
 @in_double
 def scaled_derivative_forward(v: Array, x: Array, kind: str, n: int) -> Array:
     """The n-th derivative of `ive` or `kve`: n times over, half the second difference in the order."""
+    v = v.real
     function, sign = getattr(scipy_special(), kind), np.sign(x) if kind == "ive" else 1
     terms = (math.comb(2 * n, k) * (-sign) ** (k % 2) * function(v - n + k, x) for k in range(2 * n + 1))
     out: Array = sum(terms) / (2 if kind == "ive" else -2) ** n

@@ -11,7 +11,6 @@ from ..arrays import FUNCTIONS, Array
 from ..core import Op, as_tensor
 from ..core.graph import Rule
 from ..extras import require
-from .arguments import tensors
 from .elementwise import sigmoid, with_logit, zero
 
 ROOT_2 = math.sqrt(2)
@@ -25,13 +24,15 @@ def scipy_special() -> Any:
 
 
 def promoted(*operands: Any) -> list[Array]:
-    """Operands of one floating dtype. Else a rule would take `log(uint8)` in float16, or wrap `n - 1`."""
+    """Operands of one precision. Else a rule would take `log(uint8)` in float16, or wrap `n - 1`."""
     items: list[Array] = list(map(as_tensor, operands))
     if all(item.dtype == np.float64 for item in items):
         return items
-    items = tensors(*[item if item.ndim else given for item, given in zip(items, operands)])
-    dtype = np.promote_types(np.result_type(*[item.dtype for item in items], 1.0), np.float32)
-    return [as_tensor(item, dtype) for item in items]
+    deciding = [item for item, given in zip(items, operands) if item.ndim or item is given]  # no plain scalar
+    real = np.finfo(np.result_type(*[item.dtype for item in deciding or items], 1.0)).dtype
+    return [
+        as_tensor(x, np.result_type(real, np.complex64 if x.dtype.kind == "c" else np.float32)) for x in items
+    ]
 
 
 def special(name: str, *rules: Rule) -> Op:
@@ -164,6 +165,8 @@ kl_div = special(
 def polygamma_values(n: Array, x: Array) -> Array:
     if isinstance(n, int) and n == 0:  # SciPy's polygamma would also evaluate zeta
         return scipy_special().psi(x)
+    if np.iscomplexobj(x):
+        raise TypeError("SciPy has no polygamma for complex numbers, so digamma has no derivative at them")
     return scipy_special().polygamma(n, x).astype(np.result_type(n, x, 1.0), copy=False)[()]
 
 

@@ -7,6 +7,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from ..arrays import Array
+from ..arrays.parts import conj
 from ..core import Tensor
 from ..transforms import jacobian, vjp
 from .closure import Function, SolverOp, apart, with_chosen
@@ -24,6 +25,8 @@ class Equation(NamedTuple):
 def root_rule(g: Array, out: Array, wanted: Sequence[Any], *operands: Array, equation: Equation) -> Any:
     """From `residual(x, p) = 0` follows `dx = -J⁻¹ d_p residual`. Where the search began plays no part."""
     start, *parameters = operands
+    if out.dtype.kind == "c":
+        raise TypeError("a complex root has no derivative here: solve for its real and imaginary parts")
 
     def residual(*chosen: Array) -> Array:
         return equation.residual(out, with_chosen(parameters, wanted[1:], chosen))
@@ -36,7 +39,7 @@ def root_rule(g: Array, out: Array, wanted: Sequence[Any], *operands: Array, equ
             raise np.linalg.LinAlgError(
                 "the function's Jacobian is singular at the root, so the root has no derivative"
             ) from None
-        return vjp(residual, *compress(parameters, wanted[1:]))[1](multipliers)
+        return list(map(conj, vjp(residual, *compress(parameters, wanted[1:]))[1](multipliers)))
 
     apart(equation.verify)
     found = () if not any(wanted[1:]) else gradients() if isinstance(g, Tensor) else apart(gradients)

@@ -43,7 +43,7 @@ class _Solution:
         self.t0, self.y0 = as_tensor(t0, float).reshape(1), as_tensor(y0, states.dtype).reshape(-1)
 
         def slope(t: Array, y: Array, parameters: Sequence[Array]) -> Array:
-            out = closure(point(t, y), parameters)
+            out = as_tensor(closure(point(t, y), parameters), y.dtype)
             return out if out.shape == y.shape else np.broadcast_to(out.reshape(-1), y.shape)
 
         def on_arrays(values: Sequence[Array]) -> Function:

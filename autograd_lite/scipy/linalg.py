@@ -6,18 +6,21 @@ import numpy as np
 import scipy.linalg
 
 from ..arrays import Array
+from ..arrays.parts import adjoint, on_gradients
 from ..core import Op, as_tensor
 from ..ops.batching import broadcasting
+from ..ops.shape import reshaped
 from ..ops.special import promoted
-from .systems import adjoint, banded_solution, sylvester_solution, symmetric, triangular_solution
+from ..ops.triangles import mirrored
+from . import systems
+from .systems import banded_solution, sylvester_solution, triangular_solution
 from .wrapping import inexact, instead_of, magnitude, names_of
 
 __getattr__, __dir__, __all__ = names_of(scipy.linalg)
 
 
 def finite_forward(x: Array) -> Array:
-    if not np.isfinite(x).all():
-        raise ValueError("the array must not contain infs or NaNs, unless you pass check_finite=False")
+    systems.check_finite(x)
     return x
 
 
@@ -30,7 +33,10 @@ def operands(*items: Any, check_finite: bool) -> list[Array]:
 
 def on_columns(solver: Any, a: Array, b: Array, **settings: Any) -> Array:
     """`solver(a, b)`, where `b` may also be a single vector."""
-    return solver(a, b[:, None], **settings)[..., 0] if b.ndim == 1 else solver(a, b, **settings)
+    if b.ndim != 1:
+        return solver(a, b, **settings)
+    out = solver(a, reshaped(b, shape=(len(b), 1)), **settings)
+    return reshaped(out, shape=out.shape[:-1])
 
 
 # Linear systems. The `overwrite` arguments only give permission, which is never used.
@@ -55,8 +61,10 @@ def solve(
             return cho_solve((factor.conj() if transposed else factor, lower), b, check_finite=False)
         case "upper triangular" | "lower triangular":
             return solve_triangular(a, b, int(transposed), assume_a[0] == "l", check_finite=False)
-        case "sym" | "symmetric" | "her" | "hermitian":
-            a = symmetric(a, lower, hermitian=assume_a[0] == "h")
+        case "sym" | "symmetric":
+            a = np.tril(a) + np.tril(a, -1).mT if lower else np.triu(a) + np.triu(a, 1).mT
+        case "her" | "hermitian":
+            a = mirrored(a if lower else adjoint(a))
         case "diagonal" | "tridiagonal":
             width = int(assume_a == "tridiagonal")
             a = np.tril(np.triu(a, -width), width)
@@ -75,12 +83,14 @@ def solve_triangular(
     overwrite_b: bool = False,
     check_finite: bool = True,
 ) -> Any:
-    a, b = operands(a, b, check_finite=check_finite)
+    a, b = promoted(a, b)
     if trans not in (0, 1, 2, "N", "T", "C"):
         raise ValueError(f"trans must be 0, 1, 2, 'N', 'T' or 'C', not {trans!r}")
     if trans not in (0, "N"):
         a, lower = a.mT if trans in (1, "T") else adjoint(a), not lower
-    return on_columns(triangular_solution, a, b, lower=bool(lower), unit=bool(unit_diagonal))
+    return on_columns(
+        triangular_solution, a, b, lower=bool(lower), unit=bool(unit_diagonal), check=bool(check_finite)
+    )
 
 
 @instead_of(scipy.linalg.cholesky)
@@ -98,10 +108,10 @@ def cho_factor(a: Array, lower: bool = False, overwrite_a: bool = False, check_f
 @instead_of(scipy.linalg.cho_solve)
 def cho_solve(c_and_lower: Any, b: Array, overwrite_b: bool = False, check_finite: bool = True) -> Any:
     factor, lower = c_and_lower
-    factor, b = operands(factor, b, check_finite=check_finite)
+    factor, b = promoted(factor, b)
 
     def both_ways(factor: Array, b: Array) -> Array:
-        halfway = triangular_solution(factor, b, lower=True, unit=False)
+        halfway = triangular_solution(factor, b, lower=True, unit=False, check=bool(check_finite))
         return triangular_solution(adjoint(factor), halfway, lower=False, unit=False)
 
     return on_columns(both_ways, factor if np.all(lower) else adjoint(factor), b)
@@ -161,6 +171,7 @@ def expm_rule(g: Array, out: Array, a: Array) -> Array:
     return exponential(np.concatenate([top, bottom], -2))[..., :n, n:] * scale
 
 
+@on_gradients
 def polar_rule(g: Array, out: Array, a: Array) -> Array:
     """For a tall `a = out @ p`: `out` turns within its own range, and tilts out of it."""
     p, along = adjoint(out) @ a, adjoint(out) @ g

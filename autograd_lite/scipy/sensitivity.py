@@ -12,6 +12,7 @@ import numpy as np
 import scipy.integrate
 
 from ..arrays import Array, constant
+from ..arrays.parts import conj, real
 from ..core import Tensor, value_of
 from ..transforms import jvp, vjp
 from .closure import Function, SolverOp, apart, with_chosen
@@ -47,8 +48,10 @@ def advance(slope: Function, start: float, end: float, y: Array, **options: Any)
     )
     times = np.append(start + report.t[:-1], end)
     if not report.success:
-        raise RuntimeError(f"the ODE of the derivative failed near t = {start + report.t[-1]:g}: {report.message}")
-    return Leg(report.y[:, -1], times, lambda t: report.sol(t - start))
+        raise RuntimeError(
+            f"the ODE of the derivative failed near t = {start + report.t[-1]:g}: {report.message}"
+        )
+    return Leg(report.y[:, -1].copy(), times, lambda t: report.sol(t - start))
 
 
 def legs(system: System, start: float, end: float) -> Iterator[tuple[float, float]]:
@@ -63,7 +66,8 @@ def outwards(times: Array) -> Array:
 
 def split(flat: Array, likes: Sequence[Array]) -> list[Array]:
     ends = accumulate([like.size for like in likes], initial=0)
-    return [flat[start:end].reshape(like.shape) for (start, end), like in zip(pairwise(ends), likes)]
+    parts = [flat[start:end].reshape(like.shape) for (start, end), like in zip(pairwise(ends), likes)]
+    return [part if like.dtype.kind == "c" else real(part) for part, like in zip(parts, likes)]
 
 
 def adjoint_forward(
@@ -74,7 +78,7 @@ def adjoint_forward(
     They start at 0 after the last time, and are carried back to the first, collecting each row of `g`.
     """
     variables, n, scale = list(compress(values, chosen)), len(y0), magnitude(g)
-    total = np.zeros(n + sum(value.size for value in variables), y0.dtype)
+    total = np.zeros(n + sum(value.size for value in variables), np.result_type(y0, *variables))
     if not np.isfinite(g).all():
         return total + np.nan
     g, states = np.vstack([0 * y0, g / scale]), np.vstack([y0, states])
@@ -84,18 +88,21 @@ def adjoint_forward(
     def carry_back(total: Array, leg: Leg) -> Array:
         @lru_cache(1)  # an implicit method asks about one time again and again
         def pullback(t: float) -> Function:
-            return vjp(lambda y, *p: system.slope(t, y, with_chosen(values, chosen, p)), leg.path(t), *variables)[
-                1
-            ]
+            return vjp(
+                lambda y, *p: system.slope(t, y, with_chosen(values, chosen, p)), leg.path(t), *variables
+            )[1]
 
-        def slope(t: float, total: Array) -> Array:
-            return -np.concatenate([part.ravel() for part in pullback(t)(total[:n])])
+        def slope(t: float, reals: Array) -> Array:
+            """On real and imaginary parts, since a gradient is not holomorphic."""
+            of_state = np.ascontiguousarray(reals).view(total.dtype)[:n]
+            parts = pullback(t)(of_state if y0.dtype.kind == "c" else of_state.real)
+            return -np.concatenate([part.ravel() for part in parts], dtype=total.dtype).view(float)
 
         # Stop wherever the state's own solver had to slow down sharply, so as not to step over a short pulse.
         steps = abs(np.diff(leg.times))
         stops = [leg.times[0], *leg.times[1:-2][steps[1:-1] < steps[:-2] / 4], leg.times[-1]]
         for start, end in pairwise(stops[::-1]):
-            total = advance(slope, start, end, total, **options).state
+            total = advance(slope, start, end, total.view(float), **options).state.view(total.dtype)
         return total
 
     for later, earlier in pairwise(outwards(times)[::-1]):
@@ -142,7 +149,7 @@ def trajectory_rule(
 ) -> Any:
     apart(system.verify)
     chosen = tuple(map(bool, wanted[2:]))
-    flat = adjoint(g, constant(out), times, y0, *parameters, system=system, chosen=chosen)
+    flat = conj(adjoint(conj(g), constant(out), times, y0, *parameters, system=system, chosen=chosen))
     of_y0, *others = split(flat, [y0, *compress(parameters, chosen)])
 
     def of_times() -> Array:
@@ -164,17 +171,18 @@ def adjoint_rule(
 ) -> Any:
     """`direction @ adjoint(g)` is `g` times the tangent of the trajectory in that direction."""
     (g, _, times, y0, *parameters), scale = operands, magnitude(direction)
-    n, (tangent, *tangents) = len(y0), split(direction / scale, [y0, *compress(parameters, chosen)])
+    n, (tangent, *tangents) = len(y0), split(conj(direction) / scale, [y0, *compress(parameters, chosen)])
     wider = tangent_system(system, chosen, n)
     given = times, np.concatenate([y0, tangent]), *parameters, *tangents
     both = trajectory(*given, system=wider)
+    of_g = conj(both[:, n:]) * scale
     if not any(wanted[2:]):
-        return both[:, n:] * scale, *[None] * len(operands[1:])
-    seed = np.concatenate([np.zeros_like(g), g * scale], 1)
+        return of_g, *[None] * len(operands[1:])
+    seed = np.concatenate([np.zeros_like(g), conj(g) * scale], 1)
     of_times, of_start, *others = trajectory_rule(
         seed, both, [*wanted[2:], *[None] * len(tangents)], *given, system=wider
     )
-    return both[:, n:] * scale, None, of_times, of_start[:n], *others[: len(parameters)]
+    return of_g, None, of_times, of_start[:n], *others[: len(parameters)]
 
 
 trajectory: SolverOp = SolverOp(

@@ -11,22 +11,22 @@ from ..core import JointOp, Op
 from ..ops.batching import broadcasting
 
 
-def adjoint(a: Array) -> Array:
-    return a.mT.conj() if a.dtype.kind == "c" else a.mT
+def check_finite(*arrays: Array) -> None:
+    if not all(np.isfinite(x).all() for x in arrays):
+        raise ValueError("the array must not contain infs or NaNs, unless you pass check_finite=False")
 
 
-def symmetric(a: Array, lower: bool, hermitian: bool) -> Array:
-    """The matrices that one triangle of `a` stands for."""
-    read = np.tri(a.shape[-1], dtype=bool)
-    return np.where(read if lower else read.T, a, adjoint(a) if hermitian else a.mT)
-
-
-def triangular_forward(a: Array, b: Array, lower: bool, unit: bool) -> Array:
+def triangular_forward(a: Array, b: Array, lower: bool, unit: bool, check: bool = False) -> Array:
+    if check:
+        check_finite(a, b)
+    if a.ndim == b.ndim == 2 and a.shape == (len(b), len(b)) and 0 < b.size < 1024 and a.diagonal().all():
+        # SciPy's function takes ten times as long on so small a system, and wakes its threads.
+        return scipy.linalg.get_blas_funcs("trsm", (a, b))(1, a.T, b, lower=not lower, trans_a=1, diag=unit)
     return scipy.linalg.solve_triangular(a, b, lower=lower, unit_diagonal=unit, check_finite=False)
 
 
 def triangular_rule(
-    g: Array, out: Array, wanted: Sequence[Any], a: Array, b: Array, lower: bool, unit: bool
+    g: Array, out: Array, wanted: Sequence[Any], a: Array, b: Array, lower: bool, unit: bool, **_: bool
 ) -> tuple[Array, Array]:
     of_b = triangular_solution(a.mT, g, lower=not lower, unit=unit)
     if not wanted[0]:

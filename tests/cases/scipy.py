@@ -12,5 +12,10 @@ expressions(
 )
 expressions("sl.expm(a); sl.sqrtm(a @ a.T); sl.polar(a)", conditioned, a="22")
 expressions("signal.convolve(x, y, 'same')", x="3n", y="2m")
-expressions("stats.gamma.logpdf(x, y, 0.1, y) + stats.poisson.logpmf(2, y)", between(0.5, 3), x="2n", y="n")
+expressions(
+    "stats.gamma.logpdf(x.real, y.real, 0.1, y.real) + stats.poisson.logpmf(2, y.real)",
+    between(0.5, 3),
+    x="2n",
+    y="n",
+)
 expressions("stats.dirichlet.logpdf(x / 8, y)", between(0.5, 3), x="2", y="3")

@@ -59,6 +59,27 @@ CALLS = [
         for pair in [(IMAGE, KERNEL), (IMAGE[0], IMAGE[1, :4])]
     ),
 ]
+Z, W = A + 1j * STACK[0] / 3, B + 1j * KERNEL
+CALLS += [
+    *(
+        (
+            f"linalg.solve(x, y, assume_a={kind!r}), linalg.solve(x, y, 1, assume_a={kind!r})",
+            Z @ Z.conj().T,
+            W,
+        )
+        for kind in ["pos", "sym", "her"]
+    ),
+    ("linalg.solve_triangular(x, y, 'C'), linalg.solve_triangular(x.real, y, 'T')", Z, W),
+    ("linalg.cho_solve(linalg.cho_factor(x), y), linalg.solve_banded((1, 1), x + 9, y)", Z @ Z.conj().T, W),
+    ("linalg.expm(x / 3), linalg.sqrtm(x), linalg.solve_sylvester(x.real, x.real, x)", Z),
+    ("linalg.sqrtm(x)", [[-4, 1], [0, 1]]),
+    ("(*linalg.polar(x), *linalg.polar(y), *linalg.polar(y.T, 'left'))", Z, W),
+    ("linalg.toeplitz(x[0]), signal.correlate(x, y, 'same'), special.logsumexp(x, 0)", Z, W),
+    (
+        "special.erfcx(x), special.log_ndtr(x), special.jv(2, x), special.kve(0.5, x)",
+        [1 + 1j, 5 - 2j, 50 + 1j],
+    ),
+]
 
 
 @pytest.mark.parametrize("call", CALLS, ids=lambda call: call[0])

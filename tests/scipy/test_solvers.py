@@ -40,6 +40,15 @@ def test_odeint():
     check(call, 1, 0.5, [0.3, 0.1], tolerance=1e-4, step=3e-2)
 
 
+def test_complex_states_and_parameters():
+    def call(sp, psi, h, end):
+        turned = sp.integrate.solve_ivp(lambda t, y: -1j * h * y.conj(), (0, end), psi, "DOP853", **TIGHT)
+        shrunk = sp.integrate.solve_ivp(lambda t, y: -abs(h) * y, (0, 1), [1], "DOP853", **TIGHT)
+        return turned.y[:, -1], shrunk.y[:, -1], sp.optimize.brentq(lambda x: x - (h * h).imag, -9, 9)
+
+    check(call, [1 + 1j], 0.5 + 0.2j, 0.4, tolerance=1e-5, step=1e-2)
+
+
 def test_brentq():
     check(lambda sp, a, b: sp.optimize.brentq(lambda x, a: x**3 + a * x - b[1], 0, 5 + b[0], a), 2, [1, 4])
 
