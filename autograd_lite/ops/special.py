@@ -75,10 +75,15 @@ special("exp1", lambda g, out, x: -g * (np.exp(-x) / x))
 # The normal distribution
 
 
+def over_erfcx(numerator: float, x: Array) -> Array:
+    values = scipy_special().erfcx(x)
+    return numerator / np.where(np.isinf(values), np.inf, values)  # a complex infinity would give NaN
+
+
 @in_double
 def erfcx_ratio_forward(x: Array, n: int) -> Array:
     """The n-th derivative of erfcx over the one before. They obey `r[n + 1] = 2x + 2n / r[n]`."""
-    out = 2 * x - 2 / ROOT_PI / scipy_special().erfcx(x)
+    out = 2 * x - over_erfcx(2 / ROOT_PI, x)
     for k in range(1, n):
         out = 2 * x + 2 * k / out
     far = x.real > 4  # here that cancels, and run backwards it converges
@@ -99,7 +104,7 @@ erfcx_ratio: Op = Op(
 # The density over the distribution function, where both may have underflowed.
 inverse_mills = Op(
     "inverse_mills",
-    lambda x: ROOT_2 / ROOT_PI / scipy_special().erfcx(x / -ROOT_2),
+    lambda x: over_erfcx(ROOT_2 / ROOT_PI, x / -ROOT_2),
     lambda g, out, x: g * (out * erfcx_ratio(x / -ROOT_2, n=1) / ROOT_2),
     elementwise=True,
 )

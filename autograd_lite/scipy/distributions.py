@@ -14,13 +14,12 @@ from ..core import JointOp, as_tensor
 from ..ops.special import no_derivative
 from .wrapping import has_tensor
 
+FLOAT64 = np.dtype(np.float64)
+
 
 def doubles(*items: Any) -> list[Array]:
     """Each item as a tensor in float64, as in SciPy: a log density is a small sum of large terms."""
-    tensors = list(map(as_tensor, items))
-    if any(tensor.dtype.kind == "c" for tensor in tensors):
-        raise TypeError("a distribution takes real numbers: pass the real part or the absolute value")
-    return [as_tensor(tensor, np.float64) for tensor in tensors]
+    return [as_tensor(item, FLOAT64) for item in items]
 
 
 def method(function: Callable[..., Array]) -> Callable[..., Any]:
@@ -101,13 +100,13 @@ class Univariate(Distribution):
         rest = [inspect.Parameter(name, kind, default=item) for name, item in self.placement.items()]
         self.signature, self.count = inspect.Signature(shapes + rest), len(shapes)
 
-    def operands(self, x: Array, args: tuple[Any, ...], kwargs: dict[str, Any]) -> list[Array]:
-        """`x`, the shapes and the placement, as tensors."""
-        if kwargs or not 0 <= len(args) - self.count <= len(self.placement):
-            bound = self.signature.bind(*args, **kwargs)
-            bound.apply_defaults()
-            args = bound.args
-        return doubles(x, *args, *list(self.placement.values())[len(args) - self.count :])
+    def parameters(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> tuple[Any, ...]:
+        """The shapes, and as much of the placement as was given."""
+        if not kwargs and 0 <= len(args) - self.count <= len(self.placement):
+            return args
+        bound = self.signature.bind(*args, **kwargs)
+        bound.apply_defaults()
+        return bound.args
 
 
 @np.errstate(divide="ignore")
@@ -162,6 +161,11 @@ class Continuous(Univariate):
 
     def standard_logsf(self, z: Array, *shapes: Array) -> Array:
         return log_share(self.standard_sf(z, *shapes), self.standard_cdf(z, *shapes))
+
+    def operands(self, x: Array, args: tuple[Any, ...], kwargs: dict[str, Any]) -> list[Array]:
+        """`x`, the shapes, `loc` and `scale`."""
+        given = self.parameters(args, kwargs)
+        return doubles(x, *given, *(0.0, 1.0)[len(given) - self.count :])
 
     @method
     def logpdf(self, x: Array, *args: Any, **kwargs: Any) -> Array:
@@ -220,10 +224,10 @@ def log_density_rule(g: Array, out: Array, wanted: Sequence[Any], *operands: Arr
     x, *shapes, loc, scale = operands
     z, of_x, of_loc, of_scale = (x - loc) / scale, None, None, None
     if wanted[0] or wanted[-2] or wanted[-1]:
-        per_unit = g / scale
-        of_x = per_unit * dist.score(z, *shapes)
-        of_loc = -of_x if wanted[-2] else None
-        of_scale = -(of_x * z + per_unit) if wanted[-1] else None
+        per_unit = g / -scale
+        of_loc = per_unit * dist.score(z, *shapes)
+        of_x = -of_loc if wanted[0] else None
+        of_scale = of_loc * z + per_unit if wanted[-1] else None
     of_shapes = [g * dist.shape_score(i, z, *shapes) if want else None for i, want in enumerate(wanted[1:-2])]
     grads = of_x, *of_shapes, of_loc, of_scale
     return (
@@ -251,6 +255,11 @@ class Discrete(Univariate):
         """How fast probability moves from `k` to `k + 1` as the rate grows."""
         raise NotImplementedError
 
+    def operands(self, k: Array, args: tuple[Any, ...], kwargs: dict[str, Any]) -> list[Array]:
+        """`k - loc`, and the shapes."""
+        k, *given = doubles(k, *self.parameters(args, kwargs))
+        return [k - given.pop() if len(given) > self.count else k, *given]
+
     @method
     def logpmf(self, k: Array, *args: Any, **kwargs: Any) -> Array:
         return mass(*self.operands(k, args, kwargs), dist=self, name="logpmf")
@@ -277,29 +286,26 @@ class Discrete(Univariate):
 
 
 @np.errstate(all="ignore")
-def mass_forward(*operands: Array, dist: Discrete, name: str) -> Array:
-    k, *shapes, loc = operands
-    k = k - loc
-    whole = name == "logpmf" and lowest(k) >= 0 and lowest(np.floor(k) - k) == 0
+def mass_forward(k: Array, *shapes: Array, dist: Discrete, name: str) -> Array:
+    """As for a density, the quick formula serves all but the edges."""
+    whole = name == "logpmf" and not np.count_nonzero(np.floor(abs(k)) != k)
     if whole and all_finite(out := dist.standard_logpmf(k, *shapes)):
         return out
-    return getattr(dist.original, name)(*operands)
+    return getattr(dist.original, name)(k, *shapes)
 
 
 def mass_rule(
-    g: Array, out: Array, wanted: Sequence[Any], *operands: Array, dist: Discrete, name: str
+    g: Array, out: Array, wanted: Sequence[Any], k: Array, *shapes: Array, dist: Discrete, name: str
 ) -> Any:
-    if any(wanted[:-2]) or wanted[-1]:
+    if any(wanted[:-1]):
         no_derivative(f"the counts of {dist.name}")(g)
-    k, *shapes, loc = operands
-    k = k - loc
     if name == "logpmf":
         slope = where_possible(out, dist.score(k, *shapes))
     elif name == "pmf":
         slope = dist.flow(k - 1, *shapes) - dist.flow(k, *shapes)
     else:
         slope = dist.flow(np.where(k == np.inf, -1, np.floor(k)), *shapes) * (1 if name == "sf" else -1)
-    return *[None] * len(shapes), g * slope, None
+    return *[None] * len(shapes), g * slope
 
 
 mass = JointOp("pmf", mass_forward, mass_rule, elementwise=True)

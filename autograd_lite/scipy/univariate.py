@@ -177,7 +177,12 @@ def log_factorial(k: Array) -> Array:
     """Many counts are mostly the same few numbers, so each is computed once."""
     if k.size < 1000 or not (largest := k.max()) < k.size:
         return special.gammaln(k + 1)
-    return special.gammaln(np.arange(1, largest + 2))[k.astype(np.intp)]
+    return special.gammaln(np.arange(1, largest + 2)).take(k.astype(np.intp))
+
+
+def per(count: Array, rate: Array) -> Array:
+    """`count / rate`, where no count gives 0 even at a rate of 0."""
+    return count / (rate + (count == 0))
 
 
 class Poisson(Discrete):
@@ -185,10 +190,10 @@ class Poisson(Discrete):
         return k * np.log(mu) - log_factorial(k) - mu
 
     def score(self, k: Array, mu: Array) -> Array:
-        return special.ratio(k, mu) - 1
+        return per(k, mu) - 1
 
     def flow(self, k: Array, mu: Array) -> Array:
-        return mass(k, mu, 0, dist=self, name="pmf")
+        return mass(k, mu, dist=self, name="pmf")
 
 
 class Binomial(Discrete):
@@ -199,7 +204,7 @@ class Binomial(Discrete):
         return log_choose + k * np.log(p) + (n - k) * np.log1p(-p)
 
     def score(self, k: Array, n: Array, p: Array) -> Array:
-        return special.ratio(k, p) - special.ratio(n - k, 1 - p)
+        return per(k, p) - per(n - k, 1 - p)
 
     def flow(self, k: Array, n: Array, p: Array) -> Array:
-        return n * mass(k, np.maximum(n - 1, 0), p, 0, dist=self, name="pmf")
+        return n * mass(k, np.maximum(n - 1, 0), p, dist=self, name="pmf")
