@@ -1,6 +1,6 @@
 """Where the windows of a convolution or a pool lie. Plain geometry, which the definitions share."""
 
-from functools import reduce
+from functools import lru_cache, reduce
 from typing import NamedTuple
 
 import numpy as np
@@ -41,6 +41,7 @@ class Bins(NamedTuple):
         return [(edge[:-1] // out, -(-edge[1:] // out) - edge[:-1] // out, 1) for edge, out in edges]
 
 
+@lru_cache(maxsize=64)
 def areas(window: Window | Bins, count_include_pad: bool) -> NDArray[np.int64]:
     """How many entries each window averages. An overhang from ceil_mode never counts."""
     if count_include_pad and isinstance(window, Window):

@@ -17,6 +17,8 @@ from .arguments import implements_if_present, integers, tensors
 from .batching import Mapped, broadcasting
 from .einsum import contract, einsum
 
+SMALL = 1 << 18  # multiply-adds, which BLAS does on one thread
+
 
 def rows(x: Array) -> Array:
     """`x` as a matrix, with every axis but the last merged into the first."""
@@ -31,9 +33,7 @@ def blas_has_matrix_units() -> bool:
 
 def kernel_multiplies(a: Array, b: Array) -> bool:
     """BLAS is about as quick, but its threads would go on spinning, and take the cores from the kernels."""
-    work = a.size and (a.shape[-2] + 4) * b.size // 32
-    if work < kernels.WORTH_COMPILING and kernels.forced_on is None:
-        return False
+    work = a.size and (a.shape[-2] + 4) * b.size * kernels.WORTH_COMPILING / SMALL
     work = min(work, kernels.WORTH_A_HINT - 1)  # alone, a product is no reason to install Numba
     return a.dtype == b.dtype and not blas_has_matrix_units() and kernels.serves(a.dtype, work)
 
@@ -46,6 +46,8 @@ def times(a: Array, b: Array, bias: Array = None) -> Array:
     """`a @ b + bias`, for two matrices of a layer."""
     if type(a) is not np.ndarray or type(b) is not np.ndarray:
         out = a @ b
+    elif (len(a) + 4) * b.size < SMALL and kernels.forced_on is None:  # the overhead is most of the cost
+        out = a.dot(b)
     elif kernel_multiplies(a, b):
         return kernels.product.matmul(a, b, bias)
     else:
@@ -67,6 +69,8 @@ def product(a: Array, b: Array) -> Array:
         )
     if a.ndim > 2 and b.ndim == 2:  # one large product is quicker than a stack of small ones
         return product(rows(a), b).reshape(*a.shape[:-1], b.shape[1])
+    if a.ndim > 2 and b.ndim > 2 and shape_a[-1] == 1 and a.dtype.kind == "f":
+        return a * b  # NumPy has no quick loop for a stack of outer products
     if (
         a.ndim > 2
         and shape_a[:-2] == shape_b[:-2]

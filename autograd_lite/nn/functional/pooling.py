@@ -92,6 +92,8 @@ def window_maxima(x: Array, window: Window | Bins, indices: bool) -> tuple[Array
 
 def sum_pool(x: Array, window: Window | Bins) -> Array:
     """Each window's sum."""
+    if isinstance(window, Bins) and max(window.out) == 1:
+        return x.sum(axis=tuple(range(2, x.ndim)), keepdims=True)
     if isinstance(window, Window):
         taps = unfold(np.moveaxis(x, 0, -1), window=window)
         return np.moveaxis(taps.sum(axis=tuple(range(1, x.ndim - 1))), -1, 0)
@@ -104,7 +106,7 @@ def sum_pool(x: Array, window: Window | Bins) -> Array:
 def window_means(x: Array, window: Window | Bins, count_include_pad: bool, divisor: int | None) -> Array:
     """Each window's sum, over its area or a given divisor."""
     wide = x.astype(np.float32) if x.dtype == np.float16 else x
-    out = sum_pool(wide, window) / np.asarray(divisor or areas(window, count_include_pad), wide.dtype)
+    out = sum_pool(wide, window) / np.array(divisor or areas(window, count_include_pad), wide.dtype)
     return out if wide is x else out.astype(x.dtype)
 
 
