@@ -11,8 +11,8 @@ import scipy.stats
 
 from ..arrays import Array
 from ..core import JointOp, as_tensor
+from ..core.graph import holds_tensor
 from ..ops.special import no_derivative
-from .wrapping import has_tensor
 
 FLOAT64 = np.dtype(np.float64)
 
@@ -27,7 +27,7 @@ def method(function: Callable[..., Array]) -> Callable[..., Any]:
 
     @functools.wraps(function)
     def choose(self: "Distribution", *args: Any, **kwargs: Any) -> Any:
-        if not has_tensor((*args, *kwargs.values())):
+        if not holds_tensor((*args, *kwargs.values())):
             return getattr(self.original, function.__name__)(*args, **kwargs)
         return function(self, *args, **kwargs)
 
@@ -80,7 +80,7 @@ class Frozen(Proxy):
             return super().__getattr__(name)
 
         def call(*points: Any, **named: Any) -> Any:
-            if not has_tensor((*points, *named.values(), *self.args, *self.kwds.values())):
+            if not holds_tensor((*points, *named.values(), *self.args, *self.kwds.values())):
                 return getattr(self.original, name)(*points, **named)
             parameters = {key: item for key, item in self.kwds.items() if key != "seed"}
             return getattr(self.dist, name)(*points, *named.values(), *self.args, **parameters)

@@ -9,10 +9,11 @@ import scipy.integrate
 
 from ..arrays import Array
 from ..core import as_tensor
+from ..core.graph import holds_tensor
 from .closure import Closure, Function, frozen, only_for, remembering, unwrapped
 from .implicit import Equation, root_of
 from .sensitivity import System, trajectory
-from .wrapping import has_tensor, instead_of, names_of
+from .wrapping import instead_of, names_of
 
 __getattr__, __dir__, __all__ = names_of(scipy.integrate)
 
@@ -81,7 +82,7 @@ def odeint(func: Function, y0: Any, t: Any, args: tuple[Any, ...] = (), *more: A
         return states
 
     states, report = solve(unwrapped(t), unwrapped(y0))
-    if closure.parameters or has_tensor([y0, t]):
+    if closure.parameters or holds_tensor([y0, t]):
         point = (lambda t, y: (t, y)) if options.get("tfirst") else (lambda t, y: (y, t))
         chosen = _ODEINT_DEFAULTS | {key: item for key, item in options.items() if item is not None}
         solution = _Solution(
@@ -140,7 +141,7 @@ def solve_ivp(
         return report.y.T
 
     report = solve(unwrapped([t0, end]), unwrapped(y0), unwrapped(t_eval))
-    if not (closure.parameters or has_tensor([t0, end, y0, t_eval])):
+    if not (closure.parameters or holds_tensor([t0, end, y0, t_eval])):
         return report
 
     start = np.asarray(unwrapped(y0))
@@ -164,10 +165,10 @@ def solve_ivp(
         asked = np.hstack([t0, report.t[1:-1], report.t[-1] if last is None else last])
     times = as_tensor(asked, float)[: len(report.t)]
     repeatable = (
-        t_eval is not None and report.status == 0 and not (events or dense_output or has_tensor([end]))
+        t_eval is not None and report.status == 0 and not (events or dense_output or holds_tensor([end]))
     )
     report.y = solution.at(times, states, again if repeatable else None).T
-    if has_tensor([asked]):
+    if holds_tensor([asked]):
         report.t = times
     if report.sol is not None:
         report.sol = _DenseOutput(solution, report.sol)

@@ -8,13 +8,14 @@ import scipy.linalg
 from ..arrays import Array
 from ..arrays.parts import adjoint, on_gradients
 from ..core import Op, as_tensor
+from ..ops.arguments import floating
 from ..ops.batching import broadcasting
 from ..ops.shape import reshaped
 from ..ops.special import promoted
 from ..ops.triangles import mirrored
 from . import systems
 from .systems import banded_solution, sylvester_solution, triangular_solution
-from .wrapping import inexact, instead_of, magnitude, names_of
+from .wrapping import instead_of, magnitude, names_of
 
 __getattr__, __dir__, __all__ = names_of(scipy.linalg)
 
@@ -198,7 +199,7 @@ def sqrtm(A: Array) -> Any:
 def polar(a: Array, side: str = "right") -> Any:
     if side not in ("right", "left"):
         raise ValueError(f"side must be 'right' or 'left', not {side!r}")
-    a = inexact(a)
+    a = floating(a)
     u = unitary_factor(a) if a.shape[-2] >= a.shape[-1] else unitary_factor(a.mT).mT
     p = adjoint(u) @ a if side == "right" else a @ adjoint(u)
     return u, (p + adjoint(p)) / 2

@@ -10,10 +10,11 @@ import scipy.optimize
 
 from ..arrays import Array
 from ..core import as_tensor
+from ..core.graph import holds_tensor
 from ..transforms import grad
 from .closure import Closure, Function, only_for, remembering, unwrapped
 from .implicit import Equation, root_of
-from .wrapping import has_tensor, names_of
+from .wrapping import names_of
 
 __getattr__, __dir__, __all__ = names_of(scipy.optimize)
 
@@ -26,7 +27,7 @@ def _attached(
     `solve(start, values)` gives such a report, and `summary` its root and the reason for a failure, if any.
     """
     x, failure = summary(report)
-    if not (closure.parameters or has_tensor([start])):
+    if not (closure.parameters or holds_tensor([start])):
         return x
     operands = [as_tensor(start), *closure.finish()]
 

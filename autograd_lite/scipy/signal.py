@@ -8,7 +8,8 @@ import scipy.signal
 
 from ..arrays import Array
 from ..core import Op, as_tensor, value_of
-from .wrapping import has_tensor, instead_of, names_of
+from ..core.graph import holds_tensor
+from .wrapping import instead_of, names_of
 
 __getattr__, __dir__, __all__ = names_of(scipy.signal)
 
@@ -38,7 +39,7 @@ def convolve(
     dot_axes: AxisPairs | None = None,
 ) -> Any:
     """SciPy's `convolve`. `axes` and `dot_axes` are those of HIPS autograd."""
-    tensors = has_tensor([in1, in2])
+    tensors = holds_tensor([in1, in2])
     if axes is not None or dot_axes is not None:
         out = convolve_axes(as_tensor(in1), as_tensor(in2), mode, axes, dot_axes or [(), ()])
         return out if tensors else np.array(value_of(out))

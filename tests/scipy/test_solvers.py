@@ -14,7 +14,7 @@ TIGHT = {"rtol": 1e-10, "atol": 1e-10}
 
 
 def pendulum(t, y, pull, push):
-    return [y[1], push * t - pull[0] * np.sin(y[0])]
+    return np.array([y[1], push * t - pull[0] * np.sin(y[0])])
 
 
 def decay(y, t, k):
@@ -98,6 +98,15 @@ def test_tensors_that_a_function_closes_over():
     y = integrate.odeint(lambda y, t, k: -(a + b + k) * y if t < 1 else late, 1.0, [0, 1, 3], (a,))
     y[-1].sum().backward()
     assert_allclose([a.grad, late.grad], [-4 * np.exp(-2), 2], rtol=1e-5)
+
+
+def test_arrays_built_from_scalar_tensors():
+    def end(a, b):
+        return integrate.odeint(lambda y, t: np.array([[-a, 0], [b, -a]]) @ y, np.array([a, 0]), [0, 1])[1, 1]
+
+    assert_allclose(ag.grad(end, (0, 1))(2.0, 3.0), np.array([-3, 2]) * np.exp(-2), rtol=1e-5)
+    slopes = ag.grad(lambda a: optimize.root(lambda x, p: x * p - 1, [1, 1], (np.array([a, 2 * a]),)).x.sum())
+    assert slopes(1.0) == pytest.approx(-1.5)
 
 
 def test_a_module_as_the_right_hand_side():
