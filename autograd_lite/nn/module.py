@@ -398,6 +398,8 @@ def fitted(given: Any, tensor: Tensor, under_another_name: Any) -> Any:
     value = numeric_array(value_of(given))
     if value.shape != tensor.shape:
         raise ValueError(f"has shape {value.shape}, but the model's has shape {tensor.shape}")
+    if value.dtype.kind == "c" and tensor.dtype.kind != "c":
+        raise ValueError(f"is complex, but the model's is {tensor.dtype}")
     value = value.astype(tensor.dtype, copy=False)
     if under_another_name is not None and not np.array_equal(value, under_another_name, equal_nan=True):
         raise ValueError("is tied to another entry in the model, but their values differ")

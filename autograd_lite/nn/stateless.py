@@ -57,7 +57,7 @@ def stand_ins(module: Module, params: Mapping[str, Any]) -> dict[int, Tensor]:
             raise ValueError(
                 f"{first} and {name} are one tied weight: give only one of them, as named_parameters() does"
             )
-        new[id(old)] = tensor if tensor.dtype.kind == "f" else as_tensor(tensor, old.dtype)
+        new[id(old)] = tensor if tensor.dtype.kind in "fc" else as_tensor(tensor, old.dtype)
     return new
 
 

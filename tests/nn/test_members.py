@@ -164,6 +164,14 @@ def test_initialisation_reaches_the_base_of_a_view_and_rounds_nothing_away():
         nn.init.uniform_(ag.Tensor([0, 0]))
 
 
+def test_a_complex_value_keeps_its_imaginary_part_or_is_refused():
+    weights = nn.ParameterList([np.ones(1, complex), np.ones(1)])
+    with pytest.raises(ValueError, match="1: is complex"):
+        weights.load_state_dict({"0": [2j], "1": [2j]})
+    weights.load_state_dict({"0": [2j], "1": [2]})
+    assert weights[0].item() == 2j
+
+
 def test_get_submodule():
     net = module(blocks=[nn.Sequential(nn.ReLU())], fc=nn.Linear(1, 1))
     assert all(net.get_submodule(name) is each for name, each in net.named_modules())
