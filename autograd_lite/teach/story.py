@@ -53,7 +53,7 @@ class Value:
 class Step:
     """One op's turn in the backward pass."""
 
-    __slots__ = ("_result", "_operands", "_out", "_seen", "_sent")
+    __slots__ = ("_operands", "_out", "_result", "_seen", "_sent")
 
     def __init__(self, seen: passes.Step, result: Value) -> None:
         self._seen, self._result = seen, result
