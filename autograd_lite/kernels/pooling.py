@@ -26,6 +26,7 @@ class Boxes(NamedTuple):
     length: int  # of those rows
     pixels: int  # in one image of the source
     step: int  # between a box's pixels along a row
+    single: int  # pixels at the start of a row that gather from one column, and so need no loop
 
 
 def gathering(begin: Any, add: Any, finish: Any) -> Callable[..., None]:
@@ -57,7 +58,12 @@ def gathering(begin: Any, add: Any, finish: Any) -> Callable[..., None]:
             lo, hi = ends[row], ends[row + 1]
             for c in range(0, channels, lanes(x)):
                 source, target, count = image * channels + c, line * boxes.length * channels + c, channels - c
-                for i in range(boxes.length):
+                done = boxes.single if hi - lo == 1 else 0
+                for i in range(done):
+                    here, pixel = row * boxes.length + i, starts[lo] + spans[2 * i]
+                    state = add(begin(x, pixel), x, extra, source + pixel * channels, count, pixel, here)
+                    finish(state, out, extra, target + i * channels, count, here, keep)
+                for i in range(done, boxes.length):
                     here, offset, length = row * boxes.length + i, spans[2 * i], spans[2 * i + 1] * (lo < hi)
                     j, left, pixel = lo, length, starts[lo] + offset
                     state = begin(x, pixel)
@@ -155,7 +161,7 @@ def plan(window: Window | Bins, backward: bool) -> tuple[Boxes, Array, Array, Ar
         rows = (rows[:, None, :, None] * size + (starts[:, None] + step * taps)[:, None]).reshape(shape)
         inside = (inside[:, None, :, None] & (taps < counts[:, None])[:, None]).reshape(shape)
     starts, counts, step = spans[-1]
-    boxes = Boxes(len(rows), len(starts), math.prod(source), step)
+    boxes = Boxes(len(rows), len(starts), math.prod(source), step, int(np.argmin(np.r_[counts == 1, False])))
     return boxes, np.r_[0, inside.sum(1).cumsum()], np.r_[rows[inside] * source[-1], 0], np.c_[starts, counts]
 
 
