@@ -301,11 +301,11 @@ def strides_of(x: Array) -> Strides:
 
 
 def like(x: Array, columns: int, pieces: int = 1) -> Array:
-    """Room for a result. If the heads of `x` lie side by side, so do its, and joining them is free."""
-    samples, heads, rows, _ = x.shape
-    if x.strides[1] < x.strides[2]:
-        return np.empty((pieces * samples, rows, heads, columns), x.dtype).swapaxes(1, 2)
-    return np.empty((pieces * samples, heads, rows, columns), x.dtype)
+    """Room for a result, with its axes in the order of those of `x`, so that joining the heads is free."""
+    shape, order = (pieces * len(x), *x.shape[1:3]), sorted(range(3), key=x.strides.__getitem__, reverse=True)
+    return np.empty([*[shape[axis] for axis in order], columns], x.dtype).transpose(
+        *map(order.index, range(3)), 3
+    )
 
 
 def prepare(
@@ -347,14 +347,17 @@ def forward(*operands: Any) -> Array | None:
     return None if scratch[-1] else out.reshape(batch + out.shape[2:])
 
 
-def backward(g: Array, to_mask: bool, *operands: Any) -> Sequence[Array | None]:
-    """The gradients of the query, the key, the value and perhaps the mask, as they were broadcast."""
+def backward(g: Array, to_mask: bool, *operands: Any, into: Any = None) -> Sequence[Array | None]:
+    """The gradients of the query, the key, the value and perhaps the mask, as they were broadcast.
+
+    The first three are written `into` these arrays, which are by heads, if they are given.
+    """
     batch, team, job, scratch, q, k, v, mask = prepare(*operands)
-    g, dq = by_heads(g, batch), like(q, job.key_size)
-    dk, dv = like(k, job.key_size, job.pieces), like(v, job.value_size, job.pieces)
-    d_mask = np.zeros((*batch, job.queries, job.keys) if to_mask else 0, q.dtype)
-    strides = tuple(map(strides_of, (g, dq, dk, dv)))
-    attend_back(team, job, q, k, v, mask, g, dq, dk, dv, d_mask, strides, to_mask, scratch)
-    if job.pieces > 1:
-        dk, dv = (grad.reshape(job.pieces, -1, *grad.shape[1:]).sum(axis=0) for grad in (dk, dv))
+    dq, dk, dv = [like(x, x.shape[3]) for x in (q, k, v)] if into is None else into
+    parts = [dk, dv] if job.pieces == 1 else [like(x, x.shape[3], job.pieces) for x in (k, v)]
+    g, d_mask = by_heads(g, batch), np.zeros((*batch, job.queries, job.keys) if to_mask else 0, q.dtype)
+    strides = tuple(map(strides_of, (g, dq, *parts)))
+    attend_back(team, job, q, k, v, mask, g, dq, *parts, d_mask, strides, to_mask, scratch)
+    for grad, pieces in zip((dk, dv), parts if job.pieces > 1 else ()):
+        pieces.reshape(job.pieces, *grad.shape).sum(axis=0, out=grad)
     return [*[grad.reshape(batch + grad.shape[2:]) for grad in (dq, dk, dv)], d_mask if to_mask else None]

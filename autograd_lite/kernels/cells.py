@@ -11,11 +11,18 @@ Four biases lie `size` apart: each gate's two added up, except that a GRU's last
 """
 
 from .compiler import Pointer, inline
-from .maths import sigmoid, tanh
+from .maths import Vec, clip, either, power_of_two, reduced, tanh
 from .simd import lanes, load, maximum, splat, store, where
 
 TANH, RELU, GRU, LSTM = range(4)
 KINDS = {"tanh": TANH, "relu": RELU, "gru": GRU, "lstm": LSTM}
+
+
+@inline
+def gate(x: Vec) -> Vec:
+    """The sigmoid in half the time of `maths.sigmoid`, because subnormal results may be 0."""
+    n, p = reduced(clip(-x, -80.0, either(x, 88.7, 709.7)))  # the upper limit makes 2**n infinite
+    return 1 / (1 + power_of_two(n) * (1 + p))
 
 
 @inline
@@ -37,7 +44,7 @@ def step(
             first = h = tanh(first) if kind == TANH else maximum(first, 0)
         else:
             keep = load(record, count + u, n) + load(hidden, count + u, n) + load(bias, size + u, n)
-            first, keep, earlier = sigmoid(first), sigmoid(keep), load(kept, u, n)
+            first, keep, earlier = gate(first), gate(keep), load(kept, u, n)
             new, recalled = (
                 load(record, 2 * count + u, n) + load(bias, 2 * size + u, n),
                 load(hidden, 2 * count + u, n),
@@ -50,7 +57,7 @@ def step(
                 h = new + keep * earlier
             else:
                 new = tanh(new + recalled)
-                fourth = sigmoid(fourth + load(record, 3 * count + u, n) + load(hidden, 3 * count + u, n))
+                fourth = gate(fourth + load(record, 3 * count + u, n) + load(hidden, 3 * count + u, n))
                 c = keep * earlier + first * new
                 h = fourth * tanh(c)
                 store(kept, u, c, n)

@@ -20,7 +20,7 @@ from .steps import ROWS, Job, run, run_back
 from .tiles import WIDEST, routine
 
 CACHED = 1 << 19  # bytes of a weight that a core can read again at every step
-CHUNK = 128  # rows that pay for one sweep over a weight
+CHUNK = 96  # rows that pay for one sweep over a weight
 
 
 def rounded(count: int, step: int) -> int:

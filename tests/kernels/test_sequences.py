@@ -1,5 +1,7 @@
 """The recurrence and attention kernels against their definitions, with guards around every buffer."""
 
+from functools import partial
+
 import numpy as np
 import pytest
 
@@ -21,18 +23,18 @@ def outcome(f, arrays, wanted):
     tensors = [ag.Tensor(x, requires_grad=want) for x, want in zip(arrays, wanted)]
     out = f(*tensors)
     g = arranged(random := np.random.default_rng(0), random.normal(size=out.shape).astype(out.dtype))
-    grads = ag.gradients((out * g).sum(), [t for t in tensors if t.requires_grad])
-    return [item.numpy() for item in (out, *grads)]
+    out.backward(g)  # ag.gradients would record, and so use the definition
+    return [out.numpy(), *[t.grad for t in tensors if t.requires_grad]]
 
 
-def compare(random, f, arrays, dtype):
+def compare(random, f, arrays, dtype, reference=None):
     wanted = [bool(want) for want in random.permutation([True, *(random.random(len(arrays) - 1) < 0.8)])]
     arrays = [arranged(random, x.astype(dtype)) for x in arrays]
     with np.errstate(invalid="ignore"):
         with kernels.forced(True, random.integers(1, 6).item()):
             found = outcome(f, arrays, wanted)
         with kernels.forced(False):
-            expected = outcome(f, arrays, wanted)
+            expected = outcome(reference or f, arrays, wanted)
     for a, b in zip(found, expected, strict=True):
         scale = np.abs(b[np.isfinite(b)]).max(initial=1)
         np.testing.assert_allclose(a, b, rtol=0, atol=TOLERANCE[dtype] * scale, strict=True)
@@ -119,6 +121,25 @@ def test_junk_travels_through_attention(junk):
         spoiled = arrays[turn % len(arrays)]
         spoiled.flat[random.integers(spoiled.size)] = junk
         compare(random, f, arrays, "f8")
+
+
+@pytest.mark.parametrize("dtype", TOLERANCE)
+def test_self_attention(dtype):
+    random = np.random.default_rng(2)
+    for _ in range(25):
+        heads, batch, length = size(random, 4), size(random, 2, 6), size(random, 9, 150)
+        width, batch_first = heads * size(random, 20), random.random() < 0.5
+        layer = nn.MultiheadAttention(
+            width, heads, random.choice([0, 0.2]), batch_first=batch_first, dtype=dtype
+        )
+        options = {"need_weights": False, "is_causal": random.random() < 0.5}
+        arrays = [random.normal(size=(batch, length, width) if batch_first else (length, batch, width))]
+        arrays += [random.normal(size=(batch, length))] * random.integers(2)
+
+        def attend(x, *padding, same=True, layer=layer, options=options):
+            return layer(x, x if same else +x, x, *padding, **options)[0]
+
+        compare(random, attend, arrays, dtype, partial(attend, same=False))
 
 
 def test_attention_over_many_keys_does_not_drift():

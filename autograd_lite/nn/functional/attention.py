@@ -79,7 +79,7 @@ def with_weights(
     else:
         allowed = np.broadcast_to(constant(mask) != -np.inf, (*mask.shape[:-2], *pairs))
         weights = softmax(masked_scores(query * scale, key, allowed) + mask)
-    weights = dropped(weights, seed, p) if p else weights
+    weights = dropped(weights, seed, p=p) if p else weights
     return weights @ value if mask is None else masked_matmul(weights, value, allowed), weights
 
 
@@ -105,12 +105,26 @@ def backward(g: Array, out: Any, wanted: Any, *arrays: Array, **params: Any) -> 
     return [*kernels.attention.backward(g, bool(wanted[3]), *arrays, *settings(**params)), None]
 
 
+def worth_a_kernel(dtype: np.dtype[Any], pairs: int, size: int) -> bool:
+    return kernels.serves(dtype, pairs * (8 + size / 8))
+
+
 def is_heavy(query: Tensor, key: Tensor, value: Tensor, *_: Any, **params: Any) -> bool:
-    work = query.size * key.shape[-2] / 8 + 8 * math.prod(query.shape[:-1]) * key.shape[-2]
-    return bool(key.size and value.size) and kernels.serves(query.dtype, work)
+    pairs = math.prod(query.shape[:-1]) * key.shape[-2]
+    return bool(key.size and value.size) and worth_a_kernel(query.dtype, pairs, query.shape[-1])
 
 
 fused_attention = fused("attention", attend, forward, backward, is_heavy, reads_out=False)
+
+
+def options(
+    size: int, dropout_p: float, is_causal: bool, scale: float | None = None
+) -> tuple[Any, dict[str, Any]]:
+    """The seed and the params of an attention op, for queries of this size."""
+    check_fraction("dropout_p", dropout_p)
+    scale = 1 / math.sqrt(size or 1) if scale is None else float(scale)
+    params = {"causal": bool(is_causal), "scale": scale, "p": float(dropout_p)}
+    return draw_seed() if dropout_p else None, params
 
 
 def attention(
@@ -124,7 +138,6 @@ def attention(
     need_weights: bool = False,
 ) -> tuple[Tensor, Tensor | None]:
     """The result, and the attention weights if they are needed, given an additive mask."""
-    check_fraction("dropout_p", dropout_p)
     try:
         if query.shape[-1] != key.shape[-1] or key.shape[-2] != value.shape[-2]:
             raise ValueError
@@ -140,9 +153,8 @@ def attention(
         ) from None
     if query.shape[:-2] != batch:
         query = as_tensor(np.broadcast_to(query, batch + query.shape[-2:]))
-    operands = query, key, value, mask, draw_seed() if dropout_p else None
-    scale = 1 / math.sqrt(query.shape[-1] or 1) if scale is None else float(scale)
-    params: dict[str, Any] = {"causal": bool(is_causal), "scale": scale, "p": float(dropout_p)}
+    seed, params = options(query.shape[-1], dropout_p, is_causal, scale)
+    operands = query, key, value, mask, seed
     return with_weights(*operands, **params) if need_weights else (fused_attention(*operands, **params), None)
 
 

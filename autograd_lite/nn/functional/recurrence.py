@@ -83,8 +83,8 @@ def layer(
 def is_heavy(x: Tensor, initial: Tensor, *weights: Any, sizes: tuple[int, ...], **params: Any) -> bool:
     if not x.size or (len(x) <= 4 and weights[1].size > 1 << 17):  # a few rows do not pay for packing
         return False
-    products = len(x) * (weights[0].size + weights[1].size) / 16
-    return kernels.serves(x.dtype, products + 1024 * (len(sizes) - 1))  # each step is many small ops
+    # The definition is many small ops, so each step, and each multiply-add, costs more than usual.
+    return kernels.serves(x.dtype, len(x) * (weights[0].size + weights[1].size) / 2 + 384 * len(sizes))
 
 
 recurrence = fused(

@@ -7,9 +7,10 @@ from numpy.typing import DTypeLike
 
 from ...core import Tensor
 from .. import functional as F
-from ..functional.attention import additive, attention
+from ..functional.attention import additive, attention, options
+from ..functional.heads import join_heads, self_attention
 from ..init import parameter, xavier_uniform_, zeros_
-from ..inputs import InputError, check_shape
+from ..inputs import InputError, alike, check_shape
 from ..module import Module
 from ..settings import checked
 from .dense import Linear
@@ -84,34 +85,50 @@ class MultiheadAttention(Module):
                 f"query, key and value need 3 axes and one batch size, or 2 axes, not shapes {shapes}"
             )
         batched = len(shapes[0]) == 3
-        q, k, v = (self._heads(position, item) for position, item in enumerate((query, key, value)))
-        batch, length, keys = len(q), q.shape[2], k.shape[2]
-        masks = []
-        if attn_mask is not None:
-            mask = additive(attn_mask, q.dtype, true_attends=False)
-            check_shape("attn_mask", mask, (batch * self.num_heads, length, keys)[-max(mask.ndim, 2) :])
-            masks.append(mask if mask.ndim == 2 else mask.reshape(batch, self.num_heads, length, keys))
-        if key_padding_mask is not None:
-            mask = additive(key_padding_mask, q.dtype, true_attends=False)
-            check_shape("key_padding_mask", mask, (batch, keys) if batched else (keys,))
-            masks.append(mask.reshape(batch, 1, 1, keys))
+        batch_first = bool(self.batch_first) or not batched
         dropout, causal = self.dropout * self.training, is_causal and attn_mask is None
-        both = sum(masks[1:], masks[0]) if masks else None
-        out, weights = attention(q, k, v, both, dropout, causal, need_weights=need_weights)
-        out = out.transpose((0, 2, 1, 3) if self.batch_first else (2, 0, 1, 3))
-        out = self.out_proj(out.reshape(*shapes[0][:-1], self.embed_dim))
-        if weights is None:
-            return out, None
-        weights = weights.mean(axis=1) if average_attn_weights else weights
-        return out, weights if batched else weights[0]
+        if query is key is value and self.in_proj_weight is not None and not need_weights:
+            x = with_batch(F.linear(query, self.in_proj_weight, self.in_proj_bias))
+            check_shape("the projection of the input", x, (*x.shape[:2], 3 * self.embed_dim))
+            batch, length = x.shape[:2] if batch_first else x.shape[1::-1]
+            mask = self._mask(attn_mask, key_padding_mask, (batch, length, length), batched, x.dtype)
+            seed, params = options(self.head_dim, dropout, causal)
+            out = self_attention(x, mask, seed, heads=self.num_heads, batch_first=batch_first, **params)
+            return self.out_proj(out if batched else out[0]), None
+        q, k, v = alike(*[self._heads(i, item, batch_first) for i, item in enumerate((query, key, value))])
+        mask = self._mask(attn_mask, key_padding_mask, (len(q), q.shape[2], k.shape[2]), batched, q.dtype)
+        out, weights = attention(q, k, v, mask, dropout, causal, need_weights=need_weights)
+        out = join_heads(out, batch_first)
+        if weights is not None:
+            weights = weights.mean(axis=1) if average_attn_weights else weights
+            weights = weights if batched else weights[0]
+        return self.out_proj(out if batched else out[0]), weights
 
-    def _heads(self, position: int, x: Any) -> Tensor:
+    def _heads(self, position: int, x: Any, batch_first: bool) -> Any:
         """The projection of the query, key or value, as (batch, heads, length, head_dim)."""
         rows = slice(position * self.embed_dim, (position + 1) * self.embed_dim)
         weight = (
             getattr(self, SEPARATE[position]) if self.in_proj_weight is None else self.in_proj_weight[rows]
         )
-        out = F.linear(x, weight, None if self.in_proj_bias is None else self.in_proj_bias[rows])
-        batch_first = self.batch_first or out.ndim == 2
-        split = out.reshape(*(1, *out.shape[:-1])[-2:], self.num_heads, self.head_dim)
-        return split.transpose((0, 2, 1, 3) if batch_first else (1, 2, 0, 3))
+        out = with_batch(F.linear(x, weight, None if self.in_proj_bias is None else self.in_proj_bias[rows]))
+        out = out.reshape(*out.shape[:2], self.num_heads, self.head_dim)
+        return out.transpose((0, 2, 1, 3) if batch_first else (1, 2, 0, 3))
+
+    def _mask(
+        self, attn_mask: Any, key_padding_mask: Any, sizes: tuple[int, int, int], batched: bool, dtype: Any
+    ) -> Tensor | None:
+        """Both masks, as what they add to the scores."""
+        (batch, length, keys), masks = sizes, []
+        if attn_mask is not None:
+            mask = additive(attn_mask, dtype, true_attends=False)
+            check_shape("attn_mask", mask, (batch * self.num_heads, length, keys)[-max(mask.ndim, 2) :])
+            masks.append(mask if mask.ndim == 2 else mask.reshape(batch, self.num_heads, length, keys))
+        if key_padding_mask is not None:
+            mask = additive(key_padding_mask, dtype, true_attends=False)
+            check_shape("key_padding_mask", mask, (batch, keys) if batched else (keys,))
+            masks.append(mask.reshape(batch, 1, 1, keys))
+        return sum(masks[1:], masks[0]) if masks else None
+
+
+def with_batch(x: Tensor) -> Tensor:
+    return x if x.ndim == 3 else x[None]
