@@ -16,7 +16,19 @@ if TYPE_CHECKING:
     from .check import GradientError, gradcheck
     from .storage import load, save
     from .teach import detect_anomaly, explain
-    from .transforms import checkpoint, grad, gradients, hessian, hvp, jacobian, jvp, value_and_grad, vjp
+    from .transforms import (
+        checkpoint,
+        grad,
+        gradients,
+        hessian,
+        hvp,
+        jacobian,
+        jit,
+        jvp,
+        value_and_grad,
+        vjp,
+        vmap,
+    )
 
 # Imported on first use, so that `import autograd_lite` stays quick.
 _HOMES = {
@@ -32,9 +44,11 @@ _HOMES = {
         "hessian",
         "hvp",
         "jacobian",
+        "jit",
         "jvp",
         "value_and_grad",
         "vjp",
+        "vmap",
     ),
 }
 
@@ -52,6 +66,7 @@ __all__ = [
     "hessian",
     "hvp",
     "jacobian",
+    "jit",
     "jvp",
     "load",
     "manual_seed",
@@ -63,6 +78,7 @@ __all__ = [
     "save",
     "value_and_grad",
     "vjp",
+    "vmap",
 ]
 
 

@@ -14,7 +14,7 @@ from typing import Any
 import numpy as np
 
 from .. import kernels
-from ..core import JointOp, SparseGradient, Tensor, as_tensor, wrap
+from ..core import JointOp, SparseGradient, Tensor, as_tensor, interpreter, value_of, wrap
 from .access import constant, fresh, node_of
 from .dispatch import Array
 
@@ -54,8 +54,10 @@ def simplified(part: Any, arrays: list[Array]) -> Any:
         return int(part)
     if isinstance(part, (list, tuple)) and any(isinstance(item, Tensor) for item in part):
         part = as_tensor(part)
-    if not isinstance(part, Tensor):
-        part = np.array(part)
+    if (
+        not isinstance(part, Tensor) or part.dtype == bool
+    ):  # a mask decides a shape, so it has to be looked at
+        part = np.array(value_of(part))
         part = part if part.size or part.dtype == bool else part.astype(np.intp)  # [] comes out as floats
     arrays.append(constant(part) if isinstance(part, Tensor) else wrap(part))
     return ARRAY
@@ -145,6 +147,7 @@ class Rows(SparseGradient):
 
 def row_grad(t: Tensor) -> tuple[Array, Array] | None:
     """The rows and values of a gradient that is not yet written out. The values may be changed in place."""
+    interpreter.get().wrote(None)
     grad = getattr(node_of(t), "grad", None)
     return (grad.rows, grad.values) if isinstance(grad, Rows) else None
 

@@ -120,7 +120,7 @@ class Methods:
     sigmoid = unary("sigmoid")
     sin = unary(np.sin)
     sqrt = unary(np.sqrt)
-    tanh = unary(np.tanh)
+    tanh = unary("tanh")
 
     astype = method(np.astype)
     conj = conjugate = method(np.conjugate)

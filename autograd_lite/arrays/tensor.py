@@ -49,7 +49,7 @@ class Members:
         self._alias = None
         if requires_grad:
             if dtype is None and self._value.dtype.kind in "biu":
-                self._value = self._value.astype(np.float64)
+                self._value = self.astype(np.float64)._value
             self.requires_grad = True
         if name is not None:
             self.name = name
@@ -148,12 +148,14 @@ class Members:
     @property
     def grad(self: Any) -> Any:
         """None, or an ndarray with the sum of the gradients from every `backward()` so far."""
+        current().wrote(None)
         if (node := self._node) is not None and type(node.grad) is Rows:
             node.grad = node.grad.dense()
         return None if node is None else node.grad
 
     @grad.setter
     def grad(self: Any, grad: Any) -> None:
+        current().wrote(None)
         if grad is None:
             if (node := self._node or self._frozen) is not None:
                 node.grad = None

@@ -250,6 +250,11 @@ def view_of_part(part: Part, t: Tensor) -> Tensor:
     return result
 
 
+def base_of(t: object) -> Tensor | None:
+    alias = getattr(t, "_alias", None)
+    return alias.base if type(alias) is View else None
+
+
 def layout_of(t: Array) -> NDArray[Any] | None:
     """For a view, an array with the strides that NumPy would give it. Its entries mean nothing."""
     alias = getattr(t, "_alias", None)
@@ -265,7 +270,7 @@ def read(t: Tensor, index: Any) -> Tensor:
         where, places = split(alias.index_in_base(joined(index, arrays)))
         result: Tensor = getitem(alias.base, *places, index=where)
         if not arrays and type(t._value[index]) is np.ndarray:
-            result._value = np.asarray(result._value)
+            result = result if result.ndim else getitem(result, index=...)
             result._alias = view_of(t, getitem, {"index": index})
         return result
     if not arrays:

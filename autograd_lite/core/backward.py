@@ -89,7 +89,7 @@ class Pass:
 
     def pull(self, node: Node, g: Gradient, wanted: Sequence[Node | None]) -> Sequence[Any]:
         """Apply the node's rules to `g`."""
-        out, args = (node.out, node.args) if not node.checkpointed else residuals(node, self.recomputed)
+        out, args = (node.out, node.args) if node.recompute is None else node.recompute(node, self.recomputed)
         if self.tensors:
             out, args = as_tensors(node, out, args)
         assert node.op is not None
@@ -149,20 +149,6 @@ def as_tensors(node: Node, out: Any, args: Sequence[Any]) -> tuple[Any, list[Any
 
 def first(out: Any) -> Any:
     return out[0] if type(out) is tuple else out
-
-
-def residuals(node: Node, known: dict[Node, Any]) -> tuple[Any, list[Any]]:
-    """The node's result and operands, computing again those that were dropped. `known` keeps the work."""
-
-    def missing(node: Node) -> list[Node]:
-        return [arg for arg in node.args if type(arg) is Node and arg not in known]
-
-    for old in ancestors(node, missing):
-        assert old.op is not None
-        args = [first(known[arg]) if type(arg) is Node else arg for arg in old.args]
-        if old not in known:
-            known[old] = old.op.forward(*args, **old.params) if first(old.out) is None else old.out
-    return known.pop(node), args
 
 
 def ancestors(

@@ -34,7 +34,7 @@ class Op:
     elementwise   each entry of the result depends on the same entry of each operand, and on no other
     selects       it moves, adds up or picks entries, so where a rule gives 0 the entry was not used
     keeps_zeros   where its operands' zeros force a zero, it gives 0 on masks of 0 and 1, and nowhere else
-    bilinear      it is a product of its two operands
+    bilinear      it is a product of its first two operands, perhaps plus a third
     takes_sparse  its rules want a SparseGradient left as it is
     batch         how `vmap` runs it on a whole batch, in place of a loop
     """
@@ -118,8 +118,8 @@ class Node:
     dtype: np.dtype[Any]
     order: int
     derived: bool  # its tensor's value can be computed again from the parents
-    checkpointed: bool  # its residuals are dropped until they are needed
-    released: bool  # or for good
+    recompute: Rule | None  # gives the residuals, if a checkpoint dropped them
+    released: bool
     keeps_grad: bool
     hooks: dict[object, Rule] | None
     grad: NDArray[Any] | None
@@ -142,8 +142,8 @@ def new_node(
     node.op, node.params, node.parents = op, params, parents
     node.args, node.shape, node.dtype = args, out.shape, out.dtype
     node.order, node.derived = next_order(), op is not None
-    node.checkpointed = node.released = node.keeps_grad = False
-    node.out = node.hooks = node.grad = node.name = None
+    node.released = node.keeps_grad = False
+    node.out = node.recompute = node.hooks = node.grad = node.name = None
     return node
 
 
@@ -262,8 +262,8 @@ class Interpreter:
             tensor._alias.refresh(tensor)
         return tensor._value
 
-    def wrote(self, tensor: Tensor) -> None:
-        """`tensor` has been given a new value."""
+    def wrote(self, tensor: Tensor | None) -> None:
+        """`tensor` has a new value. None stands for anything else that ops do not show, such as a `.grad`."""
 
 
 RECORDER = Interpreter()

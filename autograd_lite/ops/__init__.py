@@ -2,6 +2,7 @@
 
 from ..arrays.methods import attach_operators
 from . import (  # noqa: F401
+    batched_indexing,
     bessel,
     complex,
     copies,

@@ -153,7 +153,7 @@ tan = elementwise(np.tan, lambda g, out, x: g * (1 + out * out))
 sinh = elementwise(np.sinh, lambda g, out, x: g * np.cosh(x))
 cosh = elementwise(np.cosh, lambda g, out, x: g * np.sinh(x))
 tanh = elementwise(np.tanh, lambda g, out, x: g * (1.0 - out * out), reads_args=False)
-FUNCTIONS[np.tanh] = with_kernel("tanh", tanh, 2, on_result=True)
+FUNCTIONS["tanh"] = with_kernel("tanh", tanh, 2, on_result=True)
 
 
 def inverse(ufunc: np.ufunc, real_slope: Rule, slope: Rule) -> Op:

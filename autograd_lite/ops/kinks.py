@@ -13,7 +13,7 @@ from typing import Any
 import numpy as np
 
 from ..arrays import Array, node_of, within
-from ..core import Op, Tensor, as_tensor, recording, value_of
+from ..core import Op, Tensor, as_tensor, interpreter, recording, value_of
 from ..passes import Sweeps
 
 
@@ -22,6 +22,7 @@ class Kinks:
 
     def __init__(self) -> None:
         self.lengths: list[Tensor] = []
+        self.positions: dict[object, int] = {}
         self.slopes: list[Tensor] = []
         self.rates: dict[bool, list[Array]] = {}  # f''(0) for each, as recorded or not
 
@@ -60,8 +61,9 @@ def with_bend(grad: Array, g: Array, length: Array, x: Array, shape: tuple[int, 
         return grad
     if (kinks := KINKS.get()) is None:
         KINKS.set(kinks := Kinks())
-    kinks.lengths.append(length)
-    kinks.slopes.append(np.where(zero, g, 0).sum())
-    return grad + bent(
-        np.broadcast_to(x, grad.shape), kinks=kinks, position=len(kinks.lengths) - 1, shape=shape
-    )
+    interpreter.get().wrote(None)  # the rule holds on to this very graph, so no program can repeat it
+    position = kinks.positions.setdefault(node_of(length), len(kinks.lengths))
+    if position == len(kinks.lengths):  # each operand of `hypot` comes here with the same length
+        kinks.lengths.append(length)
+        kinks.slopes.append(np.where(zero, g, 0).sum())
+    return grad + bent(np.broadcast_to(x, grad.shape), kinks=kinks, position=position, shape=shape)

@@ -19,8 +19,9 @@ from ..arrays.indexing import Scattered, dense
 from ..arrays.parts import conj
 from ..arrays.tensor import needed_node
 from ..core import RECORDER, Gradient, Node, Op, Pass, Tensor, interpreter, recording, value_of, wrap
-from ..core.backward import Route, ancestors, as_tensors, first, residuals, wide_sum
+from ..core.backward import Route, ancestors, as_tensors, first, wide_sum
 from ..kernels import large
+from .residuals import residuals
 from .routes import between
 from .watch import Step, fitted, plain
 
@@ -35,7 +36,7 @@ def any_nan(x: Array) -> Any:
     return np.bool(x != x)
 
 
-has_nan = Op("has_nan", any_nan)
+has_nan = Op("has_nan", any_nan, batch=lambda op, mapped, x: np.isnan(x).any(tuple(range(1, x.ndim))))
 
 
 def quick_sum(grad: Array, axes: tuple[int, ...]) -> Array:
@@ -90,6 +91,7 @@ class Careful(Quick):
     def run(self, root: Node, seed: Any, used: Array = None) -> None:
         if used is None:  # zeros in the seed select, as a row of a Jacobian does, unless it is a variable
             used = np.asarray((value_of(seed) != 0) | (node_of(seed) is not None), seed.dtype)
+        interpreter.get().wrote(None)  # what follows depends on the values in ways that no program could hold
         self.used = {root: used}
         self.support = supports(root)
         super().run(root, seed)
@@ -104,8 +106,8 @@ class Careful(Quick):
         if op.definition is not None:
             return self.pull_definition(node, g, wanted, used)
         out, args = node.out, node.args
-        if node.checkpointed or not (op.selects or op.elementwise):
-            out, args = self.values(node)
+        if node.recompute or not (op.selects or op.elementwise):
+            out, args = residuals(node, self.recomputed)
         if op.bilinear:
             masks = self.used_factors(node, args, used)
         else:
@@ -120,13 +122,6 @@ class Careful(Quick):
             out, args = as_tensors(node, out, args)
         return self.screened(op.vjp(g, out, args, wanted, node.params), masks, wanted)
 
-    def values(self, node: Node) -> tuple[Array, list[Array]]:
-        out, args = residuals(node, self.recomputed)
-        if self.tensors:  # a tracer must know that what follows depends on these very values
-            for value in args:
-                value_of(wrap(value) if isinstance(value, (np.ndarray, np.generic)) else None)
-        return out, args
-
     def mark(self, parents: Sequence[Node | None], masks: Sequence[Array]) -> None:
         for parent, mask in zip(parents, masks):
             if parent is not None:
@@ -140,11 +135,15 @@ class Careful(Quick):
         """A factor that is 0 whatever the inputs leaves the other one unused, if that one is finite."""
         op = node.op
         assert op is not None
-        ones = [np.ones(np.shape(arg)) for arg in args]
+        ones = [None if arg is None else np.ones(np.shape(arg)) for arg in args]
         known = [support_of(parent, arg, self.support) for parent, arg in zip(node.parents, args)]
         factors = [one if mask is None else mask for mask, one in zip(known, ones)]
-        reached, weighted = (op.vjp(used, None, given, [True] * 2, node.params) for given in (ones, factors))
-        return [np.where(np.isfinite(arg), *pair) for arg, *pair in zip(args, weighted, reached)]
+        present = [arg is not None for arg in args]
+        reached, weighted = (op.vjp(used, None, given, present, node.params) for given in (ones, factors))
+        return [
+            None if arg is None else np.where(np.isfinite(arg), *pair)
+            for arg, *pair in zip(args, weighted, reached)
+        ]
 
     def without_unused_operands(self, node: Node, args: Sequence[Array], masks: Sequence[Array]) -> Any:
         """A rule like matmul's sums over entries, so unused NaNs must go before it runs, not after."""
@@ -162,7 +161,9 @@ class Careful(Quick):
     ) -> list[Array]:
         """A kernel says nothing about which entries it used, so go through the ops that define it."""
         assert node.op is not None
-        xs, y = expanded(node.op, as_tensors(node, None, self.values(node)[1])[1], wanted, node.params)
+        xs, y = expanded(
+            node.op, as_tensors(node, None, residuals(node, self.recomputed)[1])[1], wanted, node.params
+        )
         nodes: list[Any] = [want and node_of(x) for x, want in zip(xs, wanted)]
         targets, root = set(filter(None, nodes)), needed_node(y)
         inner = Careful(targets, between(list(targets), root), self.tensors)
@@ -278,7 +279,11 @@ def supports(root: Node) -> dict[Node, Array]:
             for mask, same in zip(known, exact)
         ):
             masks = [
-                arg if same and op.selects else np.ones(np.shape(arg)) if mask is None else mask
+                arg
+                if arg is None or (same and op.selects)
+                else np.ones(np.shape(arg))
+                if mask is None
+                else mask
                 for same, mask, arg in zip(exact, known, node.args)
             ]
             found[node] = np.not_equal(op.forward(*masks, **node.params), 0).astype(float)

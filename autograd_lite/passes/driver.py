@@ -31,6 +31,7 @@ from ..core.backward import Route
 from ..core.graph import release
 from .discard import Careful, MetNaN, Quick
 from .routes import between
+from .traced import Traced
 from .watch import Step, Watcher, clients, depth, snapshot
 
 ACCUMULATING = threading.Lock()
@@ -41,6 +42,7 @@ class Backward:
     def backward(self: Any, grad: Any = None, retain_graph: bool = False) -> None:
         """Add the gradient of this tensor to `.grad` of every leaf, then release the graph."""
         finished = backpropagate(*start_of(self, grad))
+        interpreter.get().wrote(None)
         accumulate(finished.found)
         if not retain_graph:
             release(finished.visited)
@@ -96,7 +98,8 @@ def backpropagate(
         traced = any(client.traces for client in clients())
     seed = as_tensor(seed) if record or traced else value_of(seed)
     options = set(targets or ()), route, record or traced
-    quick, careful = (Observed, ObservedCareful) if observe or watchers else (Quick, Careful)
+    quick: type[Quick] = Observed if observe or watchers else Traced if traced and not record else Quick
+    careful = ObservedCareful if observe or watchers else Careful
     finished = quick(*options)
     try:
         copy_context().run(run, finished, root, seed, record)

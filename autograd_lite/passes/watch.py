@@ -2,8 +2,7 @@
 
 from __future__ import annotations
 
-from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import AbstractContextManager
 from contextvars import ContextVar
 from typing import Any, NamedTuple
@@ -12,9 +11,8 @@ import numpy as np
 
 from ..arrays import Array, interpreting, node_of
 from ..arrays.indexing import Scattered, dense
-from ..arrays.writes import hollow
 from ..core import RECORDER, Interpreter, Node, Op, Tensor, Value, interpreter
-from ..core.backward import first, settled, unbroadcast
+from ..core.backward import settled, unbroadcast
 from ..core.graph import Params, as_operands, holds_tensor, new_node
 
 depth = ContextVar("depth", default=0)  # how many backward passes are running: a rule may start its own
@@ -35,8 +33,17 @@ class Client(Interpreter):
     def read(self, tensor: Tensor) -> Value:
         return self.outer.read(tensor)
 
-    def wrote(self, tensor: Tensor) -> None:
+    def wrote(self, tensor: Tensor | None) -> None:
         self.outer.wrote(tensor)
+
+    def renamed(self, old: Value, new: Value) -> None:
+        """An inner client has put an equal array in the place of a result."""
+        if isinstance(self.outer, Client):
+            self.outer.renamed(old, new)
+
+    def attempt(self, function: Callable[[], Any]) -> Any:
+        """`function()`; or None, as if it had not run, if a tracer finds that it looks at whole arrays."""
+        return self.outer.attempt(function) if isinstance(self.outer, Client) else function()
 
 
 def clients() -> Iterator[Client]:
@@ -44,6 +51,14 @@ def clients() -> Iterator[Client]:
     while isinstance(client, Client):
         yield client
         client = client.outer
+
+
+def is_traced() -> bool:
+    return interpreter.get() is not RECORDER and any(client.traces for client in clients())
+
+
+def expands() -> bool:
+    return interpreter.get() is not RECORDER and any(client.expands for client in clients())
 
 
 class Step(NamedTuple):
@@ -108,43 +123,3 @@ class Watcher(Client):
 def watching(watcher: Watcher) -> AbstractContextManager[None]:
     watcher.outer = interpreter.get()
     return interpreting(watcher)
-
-
-LARGE_WRITE = 1024  # entries
-
-
-def remember(nodes: Sequence[Node]) -> None:
-    """Put back the values that these nodes dropped, given oldest first.
-
-    The stages of a large tensor that was filled piece by piece would not fit in memory. They become hollow.
-    """
-    uses = Counter(arg for node in nodes for arg in node.args if type(arg) is Node)
-    stages: dict[Node, Array] = {}
-    for node in nodes:
-        if node.op is None or node.released:
-            continue
-        dropped = [arg for arg in node.args if type(arg) is Node]
-        args = [stages.get(arg, first(arg.out)) if type(arg) is Node else arg for arg in node.args]
-        if any(arg is None for arg, old in zip(args, node.args) if type(old) is Node):
-            continue  # it came from a released graph
-        if first(node.out) is None:
-            with np.errstate(all="ignore"):  # NumPy has already warned
-                out = node.op.forward(*args, **node.params)
-            if node.op.takes_sparse and node.size > LARGE_WRITE and uses[node]:
-                stages[node] = out
-            else:
-                node.out = out.copy() if stages.keys() & dropped and type(out) is np.ndarray else out
-        node.args = [old if type(old) is Node and old in stages else arg for arg, old in zip(args, node.args)]
-        for arg in dropped:
-            uses[arg] -= 1
-            if not uses[arg]:
-                stages.pop(arg, None)
-
-
-def values_of(node: Node) -> tuple[Array, list[Array]]:
-    """A node's first result and its operands, with hollow arrays for those that it does not hold."""
-    out, *args = [
-        hollow(x.shape, x.dtype) if type(x) is Node else x
-        for x in (node if first(node.out) is None else first(node.out), *node.args)
-    ]
-    return out, args

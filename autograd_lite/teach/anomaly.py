@@ -15,7 +15,8 @@ from ..callsite import user_line
 from ..core import Node, recording, value_of
 from ..core.backward import ancestors, first
 from ..passes import Step, Watcher, watching
-from ..passes.watch import depth, remember
+from ..passes.residuals import remember
+from ..passes.watch import depth
 from .names import Names, key_of
 from .origins import Origin, backward_origin, forward_origin, not_finite
 from .words import call, few, is_numeric, number, printable, with_shape

@@ -15,7 +15,8 @@ from ..arrays.writes import is_hollow
 from ..core import Node, Op
 from ..core.backward import ancestors
 from ..passes import backpropagate
-from ..passes.watch import fitted, remember, snapshot, values_of
+from ..passes.residuals import remember, values_of
+from ..passes.watch import fitted, snapshot
 from .names import Key, Names, key_of
 from .words import brief, call, few, is_numeric, printable, with_shape
 

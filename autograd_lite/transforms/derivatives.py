@@ -7,7 +7,7 @@ import numpy as np
 
 from ..arrays import Array, constant, fresh, node_of, within
 from ..arrays.tensor import last_used_node
-from ..core import Op, Tensor, as_tensor, recording
+from ..core import Op, Tensor, as_tensor, recording, wrap
 from ..core.backward import ancestors
 from ..ops.complex import from_parts
 from ..ops.primitive import Primitive
@@ -16,9 +16,12 @@ from ..passes.discard import identity
 from ..passes.driver import check_real, ones_for
 from ..passes.routes import between
 from .trace import Trace, holds_tensors, matching, nested
-from .trees import branches, rebuild, tree_map
+from .trees import branches, leaves, rebuild, tree_map
+from .vectorizing import Batched
 
 Function = Callable[..., Any]
+FEW = 8  # sweeps, which take less time than tracing one
+BLOCK = 1 << 25  # bytes of intermediate results
 Argnums = int | Sequence[int]
 
 
@@ -67,9 +70,9 @@ def vjp(f: Function, *args: Any) -> tuple[Any, Function]:
 
     def pullback(cotangent: Any) -> Any:
         tensors = nested.get() or holds_tensors(cotangent)
-        record = (trace.record or tensors) and bool(recording.get())
+        record = bool(recording.get()) and (trace.record or any(map(node_of, leaves(cotangent))))
         grads = trace.pull(matching(trace.output_tree, cotangent, "the cotangent"), record)
-        return rebuild(trace.input_tree, [trace.export(g, tensors) for g in grads])
+        return rebuild(trace.input_tree, [trace.export(g, tensors, record) for g in grads])
 
     return trace.value(), pullback
 
@@ -90,11 +93,11 @@ def hvp(f: Function, x: Any, v: Any, *args: Any) -> Any:
     return rebuild(trace.input_tree, map(trace.export, grads))
 
 
-def jacobian(f: Function, argnums: Argnums = 0) -> Function:
-    """A function that gives the Jacobian of `f`, of shape `out.shape + in.shape`."""
+def jacobian(f: Function, argnums: Argnums = 0, has_aux: bool = False) -> Function:
+    """A function that gives the Jacobian of `f`, of shape `out.shape + in.shape`; or that and `aux`."""
 
     def evaluate(*args: Any, **kwargs: Any) -> Any:
-        trace = Trace(f, args, kwargs, argnums)
+        trace = Trace(f, args, kwargs, argnums, has_aux)
         xs, ys = trace.inputs, trace.outputs
         if sum(y.size for y in ys) <= sum(x.size for x in xs) or users_ops_in(ys):
             blocks = sweep_basis(trace.pull, ys, xs, trace.record, axis=0)
@@ -105,7 +108,8 @@ def jacobian(f: Function, argnums: Argnums = 0) -> Function:
             [trace.export(block.reshape(y.shape + x.shape)) for x, block in zip(xs, row)]
             for y, row in zip(ys, blocks)
         ]
-        return rebuild(trace.output_tree, [rebuild(trace.input_tree, row) for row in rows])
+        found = rebuild(trace.output_tree, [rebuild(trace.input_tree, row) for row in rows])
+        return (found, aux_of(trace)) if has_aux else found
 
     return evaluate
 
@@ -122,17 +126,33 @@ def sweep_basis(
     """For each start and each end, the sweeps of every unit vector, stacked along `axis`."""
     blocks = []
     for position, start in enumerate(starts):
-        seeds: list[Array] = [None] * len(starts)
-        both = []
-        for one in (1, 1j) if start.dtype.kind == "c" else (1,):
-            results = []
-            for entry in range(start.size):
-                seeds[position] = unit = np.zeros(start.shape, start.dtype)
-                unit.flat[entry] = one
-                results.append(sweep(seeds, record))
-            both.append([np.stack(parts, axis) for parts in zip(*results)] or [np.zeros(0)] * len(ends))
+
+        def one_sweep(unit: list[Tensor], position: int = position) -> list[Tensor]:
+            seeds = [unit[0] if other == position else None for other in range(len(starts))]
+            return list(map(as_tensor, sweep(seeds, record)))
+
+        both = [
+            [np.moveaxis(block, 0, axis) for block in on_basis(one_sweep, start, one)]
+            or [np.zeros(0)] * len(ends)
+            for one in ((1, 1j) if start.dtype.kind == "c" else (1,))
+        ]
         blocks.append([complex_block(*pair, axis) for pair in zip(*both)] if both[1:] else both[0])
     return blocks
+
+
+def on_basis(function: Callable[[list[Tensor]], list[Tensor]], like: Tensor, one: complex) -> list[Array]:
+    """`function` of each unit vector, stacked. It is batched, in blocks small enough to stay in memory."""
+
+    def units(start: int, count: int) -> Tensor:
+        rows = np.eye(min(count, like.size - start), like.size, start, like.dtype)
+        return wrap((rows if one == 1 else rows * one).reshape(-1, *like.shape))
+
+    if like.size <= FEW:
+        return [np.stack(parts) for parts in zip(*[function([units(i, 1)[0]]) for i in range(like.size)])]
+    batched = Batched(function, [units(0, 1)[0]])
+    count = max(BLOCK // (batched.program.nbytes + like.nbytes), 1)
+    blocks = [batched([units(start, count)], from_first=not start) for start in range(0, like.size, count)]
+    return [np.concatenate(parts) if parts[1:] else parts[0] for parts in zip(*blocks)]
 
 
 def complex_block(along_real: Array, along_imag: Array, axis: int) -> Array:
@@ -157,9 +177,9 @@ def if_holomorphic(along_real: Array, along_imag: Array) -> Array:
 holomorphic = Op("holomorphic", if_holomorphic, lambda g, out, *_: g, elementwise=True)
 
 
-def hessian(f: Function, argnums: Argnums = 0) -> Function:
+def hessian(f: Function, argnums: Argnums = 0, has_aux: bool = False) -> Function:
     """A function that gives the second derivatives of `f`, of shape `out.shape + in.shape + in.shape`."""
-    return jacobian(jacobian(f, argnums), argnums)
+    return jacobian(jacobian(f, argnums, has_aux), argnums, has_aux)
 
 
 # `value`, as a function of `x` that happens to be constant.

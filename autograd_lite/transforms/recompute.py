@@ -5,9 +5,9 @@ from collections.abc import Callable
 from typing import Any
 
 from ..arrays import node_of
-from ..core import Node
+from ..core import RECORDER, Node, interpreter
 from ..core.graph import next_order
-from ..passes.watch import Watcher, clients
+from ..passes.residuals import residuals
 from .trees import leaves
 
 
@@ -20,7 +20,7 @@ def checkpoint(f: Callable[..., Any]) -> Callable[..., Any]:
 
     @functools.wraps(f, updated=())
     def run(*args: Any, **kwargs: Any) -> Any:
-        if any(isinstance(client, Watcher) for client in clients()):  # it needs every value
+        if interpreter.get() is not RECORDER:  # a watcher or a tracer needs every value
             return f(*args, **kwargs)
         keep_values_of([args, kwargs])
         start = next_order()
@@ -28,7 +28,7 @@ def checkpoint(f: Callable[..., Any]) -> Callable[..., Any]:
         stack = [node for node in map(node_of, leaves(result)) if node is not None]
         while stack:
             node = stack.pop()
-            if node.order < start and node.parents and not node.checkpointed:
+            if node.order < start and node.parents and node.recompute is None:
                 drop_residuals(node, start)
                 stack += filter(None, node.parents)
         keep_values_of(result)
@@ -47,4 +47,5 @@ def drop_residuals(node: Node, start: int) -> None:
     inside = [p is not None and p.order < start and p.derived for p in node.parents]
     node.args = [parent if dropped else arg for arg, parent, dropped in zip(node.args, node.parents, inside)]
     assert node.op is not None
-    node.out, node.checkpointed = None, node.op.reads_args or node.out is not None
+    if node.op.reads_args or node.out is not None:
+        node.out, node.recompute = None, residuals

@@ -11,8 +11,10 @@ from ..arrays import Array, constant, enable_grad, fresh, node_of, within
 from ..arrays.labels import greet_pandas
 from ..core import Tensor, as_tensor, recording, value_of
 from ..core.graph import next_order
+from ..ops.plain import as_array
 from ..passes import Sweeps
 from ..passes.discard import variable_on
+from ..passes.watch import is_traced
 from .trees import leaves, leaves_along, rebuild, tree_map
 
 NEVER = 2**31 - 1
@@ -87,13 +89,12 @@ class Trace:
         self.inputs: list[Tensor] = leaves(self.input_tree)
         self.outputs = [as_tensor(item) for item in leaves(self.output_tree)]
         self.pull = Sweeps(self.outputs, self.inputs)
-        self.gives_tensors = given_tensors or (bool(recording.get()) and self.reaches_outside(result))
-        self.record = self.gives_tensors and bool(recording.get())
+        self.record = bool(recording.get()) and self.reaches_outside(result, self.inputs, also_given)
+        self.gives_tensors = given_tensors or self.record
 
-    def reaches_outside(self, result: Any) -> bool:
-        """Whether `result` depends on a recorded tensor that `f` did not get as an argument."""
-        own = set(self.pull.targets)
-        seen, stack = set(own), list(filter(None, map(node_of, leaves(result))))
+    def reaches_outside(self, *trees: Any) -> bool:
+        """Whether these depend on a leaf that is older than this run, and so may be differentiated in turn."""
+        seen, stack = set(), list(filter(None, map(node_of, leaves(trees))))
         while stack:
             if (node := stack.pop()) not in seen:
                 if node.op is None and node.order > self.start:
@@ -107,11 +108,13 @@ class Trace:
         seeds = [within(recording, True, variable, np.ones_like(y)) for y in self.outputs]
         return Sweeps([as_tensor(g) for g in self.pull(seeds, record=True)], seeds)
 
-    def export(self, item: Array, as_tensors: bool = False) -> Any:
+    def export(self, item: Array, as_tensors: bool = False, recorded: bool = False) -> Any:
         """A result as the caller should get it: arrays for arrays, tensors for tensors."""
         if not (self.gives_tensors or as_tensors):
             return np.array(value_of(item), order="C")[()]
-        return fresh(as_tensor(item)) if self.record or as_tensors else constant(as_tensor(item))
+        if self.record or recorded:
+            return fresh(as_tensor(item))
+        return (as_array if is_traced() else fresh)(constant(as_tensor(item)))
 
     def value(self) -> Any:
         return rebuild(self.output_tree, map(self.export, self.outputs))

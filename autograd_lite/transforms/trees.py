@@ -26,7 +26,11 @@ def tree_map(function: Callable[[Any], Any], tree: Any) -> Any:
     """The same nesting and types, with `function` applied to each leaf. None is an empty tree."""
     if (parts := branches(tree)) is None:
         return None if tree is None else function(tree)
-    items = {key: tree_map(function, item) for key, item in parts}
+    return with_branches(tree, {key: tree_map(function, item) for key, item in parts})
+
+
+def with_branches(tree: Any, items: dict[Any, Any]) -> Any:
+    """A container like `tree`, with these items."""
     if isinstance(tree, tuple):
         return tuple.__new__(type(tree), items.values())  # a named tuple too, whatever its constructor takes
     mapped = copy.copy(tree)  # which keeps the likes of a defaultdict's factory

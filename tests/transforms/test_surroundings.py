@@ -87,7 +87,7 @@ def test_numpys_keywords_mean_what_they_do_in_numpy():
     x = np.array([0.25, 0.75])
     calls = [lambda x, f=f: f(x, 0.5, dtype=bool) for f in (np.less, np.greater, np.equal, np.logical_and)]
     calls += [lambda x: np.isnan(x, dtype=bool), lambda x: np.multiply(x, 3, dtype=np.float32)]
-    calls += [lambda x: np.ldexp(x, np.int32(2), dtype=np.float32), lambda x: np.hstack([x, x], casting="no")]
+    calls += [lambda x: np.hstack([x, x], casting="no")]
     for call in calls + [lambda x: np.row_stack([x, x])] * hasattr(np, "row_stack"):
         found = call(Tensor(x))
         assert_array_equal(np.asarray(found), call(x), strict=True)

@@ -47,6 +47,7 @@ affine = Op(
     lambda g, out, x, weight, bias: times(rows(g).T, rows(x)),
     bias_gradient,
     reads_out=False,
+    bilinear=True,
     batch=batch_affine,
 )
 

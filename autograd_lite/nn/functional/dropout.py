@@ -13,9 +13,12 @@ from ...randomness import generator
 from ..inputs import check_fraction, floating
 from .activations import finish
 
+# The one impure op. It has no operands, which tells `jit` and `vmap` to run it again each time.
+draw = Op("draw", lambda: np.int64(generator().bit_generator.random_raw() >> 1))
+
 
 def draw_seed() -> Tensor:
-    return as_tensor(np.int64(generator().bit_generator.random_raw() >> 1))
+    return as_tensor(draw())
 
 
 def threshold(p: float) -> int:
