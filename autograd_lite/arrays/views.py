@@ -150,7 +150,7 @@ class View:
     def make(self, size: int) -> Tensor:
         if self.step.before is not None and size < self.base.size:  # a large step between would cost too much
             index, arrays = split(self.index_in_base(...))
-            return getitem(self.base, *arrays, index=index)  # type: ignore[no-any-return]
+            return copied_out(getitem(self.base, *arrays, index=index), self.base)
         made = self.base
         for step in [*self.step.backwards()][::-1]:
             made = step.op(made, **step.params)
@@ -268,7 +268,7 @@ def read(t: Tensor, index: Any) -> Tensor:
     if type(alias) is View and alias.base.size > 1 and alias.is_stale() and alias.part is None:
         # Read the piece straight from the base: bringing all of `t` up to date could cost far more.
         where, places = split(alias.index_in_base(joined(index, arrays)))
-        result: Tensor = getitem(alias.base, *places, index=where)
+        result = copied_out(getitem(alias.base, *places, index=where), alias.base)
         if not arrays and type(t._value[index]) is np.ndarray:
             result = result if result.ndim else getitem(result, index=...)
             result._alias = view_of(t, getitem, {"index": index})
