@@ -63,7 +63,9 @@ def matched_by_name(
         sources.setdefault(name, []).append(place)
     named = all("param_names" in group for group in groups)
     keys = ["params", "param_names"] if named else ["params"]
-    moved = [{k: v for k, v in g.items() if k != "param_names"} | {k: [] for k in keys} for g in groups]
+    moved: list[dict[str, Any]] = [
+        {k: v for k, v in g.items() if k != "param_names"} | {k: [] for k in keys} for g in groups
+    ]
     for name, (index, _) in zip(own, places):
         source, position = sources[name].pop()
         if settings[source] != settings[index]:

@@ -210,3 +210,40 @@ def test_bfloat16_weights_load(tmp_path):
     pytest.importorskip("safetensors.torch").save_file(theirs.state_dict(), tmp_path / "weights")
     ours.load_state_dict(pytest.importorskip("safetensors.numpy").load_file(tmp_path / "weights"))
     np.testing.assert_array_equal(ours.weight.numpy(), theirs.weight.detach().float().numpy(), strict=True)
+
+
+@pytest.mark.parametrize(
+    ("name", "options"),
+    [
+        ("SGD", {"momentum": 0.9, "weight_decay": 0.1}),
+        ("Adagrad", {"initial_accumulator_value": 0.5}),
+        ("RMSprop", {"momentum": 0.5, "centered": True}),
+        ("Adam", {"amsgrad": True, "weight_decay": 0.1}),
+        ("AdamW", {}),
+        ("LBFGS", {"max_iter": 2, "line_search_fn": "strong_wolfe"}),
+    ],
+)
+def test_complex_parameters_with_clipping_and_a_checkpoint(name, options, tmp_path):
+    values, results = [np.array([[1 + 2j, -3j], [0.5, 1 - 1j]]), np.array(2 - 1j), np.array([1.0, 2.0])], []
+    for library, layers, parameter in [
+        (optim, nn, nn.Parameter),
+        (torch.optim, torch.nn, lambda x: torch.tensor(x, requires_grad=True)),
+    ]:
+        params = list(map(parameter, values))
+        optimizer = getattr(library, name)(params, lr=0.1, **options)
+
+        def closure(params=params, optimizer=optimizer, layers=layers):
+            optimizer.zero_grad()
+            loss = (abs(params[0] * params[1] + params[2] - 1j) ** 2).sum()
+            loss.backward()
+            layers.utils.clip_grad_norm_(params, 15)
+            return loss
+
+        for _ in range(5):
+            optimizer.step(closure)
+            if library is optim:
+                ag.save(tmp_path / "run", optimizer=optimizer, params=params)
+                saved = ag.load(tmp_path / "run", optimizer=optimizer)["params"]
+                nn.utils.vector_to_parameters(nn.utils.parameters_to_vector(saved), params)
+        results.append(np.concatenate([p.reshape(-1).tolist() for p in params]))
+    np.testing.assert_allclose(*results, rtol=1e-9)
