@@ -159,6 +159,11 @@ def matmul(a: Array, b: Array, bias: Array | None = None) -> Array:
         out = matmul(a[..., : depth // 2], b[..., : depth // 2, :], bias)
         out += matmul(a[..., depth // 2 :], b[..., depth // 2 :, :])
         return out
+    if (
+        width <= FEW < height and depth >= 64 and len(shape) == 2 and a.flags.forc
+    ):  # most lanes would be empty
+        out = np.ascontiguousarray(matmul(b.T, a.T).T)
+        return out if bias is None else np.add(out, bias, out)
     team = team_for(height, b.size)
     if height <= FEW and len(shape) == 2 and b.flags.forc:
         a, out = np.ascontiguousarray(a), np.empty((height, width), dtype)
