@@ -12,9 +12,11 @@ from typing import Any
 
 import numpy as np
 
-from . import shares
+from . import large, shares
 from .cells import GRU, KINDS, LSTM
+from .compiler import Entry, Pointer
 from .layout import Array
+from .panels import address
 from .simd import BYTES
 from .steps import ROWS, Job, run, run_back
 from .tiles import WIDEST, routine
@@ -27,12 +29,17 @@ def rounded(count: int, step: int) -> int:
     return -(-count // step) * step
 
 
+def start_of(array: Pointer) -> Any:
+    return address(array)
+
+
+address_of = Entry(start_of, start_of)  # ten times as quick as `array.ctypes.data`
+
+
 def aligned(dtype: np.dtype[Any], *shape: int) -> Array:
     """An empty array that starts on a cache line."""
-    size = math.prod(shape)
-    memory = np.empty(size + 16, dtype)
-    start = -memory.ctypes.data % 64 // dtype.itemsize
-    return memory[start : start + size].reshape(shape)
+    memory = np.empty(math.prod(shape) + 16, dtype)
+    return np.ndarray(shape, dtype, memory, -address_of(memory) % 64)
 
 
 @lru_cache(maxsize=256)
@@ -49,8 +56,8 @@ def plan(
     """The job, the table that `steps.locate` reads, and for each direction the row of each sample's last turn."""
     (depth, size), steps, batch, rows = weight, len(sizes), sizes[0], sum(sizes)
     lanes, line, gates = BYTES // dtype.itemsize, 64 // dtype.itemsize, depth // size
-    cuts, large = team if team % ways else team // ways, depth * size * dtype.itemsize > CACHED
-    slices = min(cuts, -(-size // (2 * lanes))) if large or steps == 1 else 1
+    cuts, is_large = team if team % ways else team // ways, depth * size * dtype.itemsize > CACHED
+    slices = min(cuts, -(-size // (2 * lanes))) if is_large or steps == 1 else 1
     groups = min(cuts // slices, batch)
 
     counts, samples = np.array(sizes), np.arange(batch)
@@ -63,7 +70,7 @@ def plan(
 
     # A weight's gradient is a sum over chunks, which would drift if there were very many.
     most = int(shared.max())
-    span = min(max(max(CHUNK * (4 if large else 1), math.isqrt(rows)) // most, 1), steps)
+    span = min(max(max(CHUNK * (4 if is_large else 1), math.isqrt(rows)) // most, 1), steps)
     # Odd numbers of cache lines spread the rows over all of the cache.
     units, slack = rounded(size, slices * lanes) // slices, WIDEST * lanes
     wide, pitch = ((-(-n // line) | 1) * line for n in (max(features, size), units * (5 if gates > 1 else 1)))
@@ -82,7 +89,7 @@ def prepare(
 ) -> tuple[int, Job, list[Array], list[Array], Array]:
     """The threads, the job, the last rows, the arrays that both passes read, and scratch."""
     ways, (w_ih, w_hh) = len(weights) // 4, weights[:2]
-    team = shares(ways * (w_ih.size + w_hh.size) * len(x) // 16)
+    team = shares(ways * (w_ih.size + w_hh.size) * len(x) // 128)  # each thread packs the weights
     job, table, last_rows = plan(x.dtype, cell, x.shape[1], w_hh.shape, ways, sizes, batch_first, team)
     tasks = ways * job.groups * job.slices
     arrays = [table, *map(np.ascontiguousarray, (x, initial[0], w_ih, w_hh, *weights[-4:-2]))]
@@ -119,7 +126,7 @@ def forward(x: Array, initial: Array, *weights: Any, save: bool, **params: Any) 
 
 
 def total(parts: Array) -> Array:
-    return reduce(np.add, parts)  # type: ignore[no-any-return]
+    return parts[0] if len(parts) == 1 else reduce(large.add, parts)  # type: ignore[no-any-return]
 
 
 def backward(

@@ -1,12 +1,13 @@
 """RNN, LSTM and GRU, and their single-step cells."""
 
+import math
 from typing import Any
 
 import numpy as np
 from numpy.typing import DTypeLike
 
 from ...arrays import fresh
-from ...core import Tensor, as_tensor
+from ...core import Tensor, wrap
 from .. import functional as F
 from ..functional.recurrence import recurrence
 from ..init import parameter, reset_uniform
@@ -54,15 +55,20 @@ class Recurrent(Module):
         return x
 
     def _initial(self, hx: Any, shape: tuple[int, ...], x: Tensor) -> Any:
-        """The parts of the state, each of this shape, stacked."""
+        """The parts of the state, each of this shape, as (parts, layers and directions, batch, size)."""
+        count = len(self._suffixes())
+        whole = self.states, count, math.prod(shape[:-1]) // count, self.hidden_size
         if hx is None:
-            return as_tensor(np.zeros((self.states, *shape), x.dtype))
+            return wrap(np.zeros(whole, x.dtype))
         if self.states == 2 and not (isinstance(hx, (tuple, list)) and len(hx) == 2):
             raise InputError("the state of an LSTM is a pair (h, c)")
         parts = alike(x, *(hx if self.states == 2 else [hx]))[1:]
         for part in parts:
-            check_shape(f"for an input of shape {x.shape}, the state", part, shape)
-        return np.stack(parts)
+            if part is None or part.shape != shape:
+                raise InputError(
+                    f"for an input of shape {x.shape}, the state must have shape {shape}, not {np.shape(part)}"
+                )
+        return (np.concatenate(parts) if self.states == 2 else parts[0]).reshape(whole)
 
     def _layer(self, suffixes: list[str], x: Tensor, initial: Tensor, **layout: Any) -> Any:
         """One layer, with a suffix for each direction. Its weights may have been replaced, so check them."""
@@ -74,7 +80,7 @@ class Recurrent(Module):
         cell = {1: self.nonlinearity, 3: "gru", 4: "lstm"}[self.gates]
         return recurrence(*alike(x, initial, *weights), cell=cell, **layout)
 
-    def _state(self, parts: Tensor) -> Any:
+    def _state(self, parts: Any) -> Any:
         return (fresh(parts[0]), fresh(parts[1])) if self.states == 2 else fresh(parts[0])
 
 
@@ -82,10 +88,12 @@ class Cell(Recurrent):
     def forward(self, input: Any, hx: Any = None) -> Any:
         x = self._input(input, rank=2)
         initial = self._initial(hx, (*x.shape[:-1], self.hidden_size), x)
-        x = x if x.ndim == 2 else x[None]
-        state = initial.reshape(self.states, 1, len(x), self.hidden_size)
-        out = self._layer([""], x, state, sizes=(len(x),), batch_first=False)
-        return self._state(out[len(x) :].reshape(initial.shape))
+        batched, x = x.ndim == 2, x if x.ndim == 2 else x[None]
+        out, batch = self._layer([""], x, initial, sizes=(len(x),), batch_first=False), len(x)
+        rows = [
+            slice(part * batch, (part + 1) * batch) if batched else part for part in range(1, 1 + self.states)
+        ]
+        return self._state([out[part] for part in rows])
 
 
 class Layers(Recurrent):
@@ -129,7 +137,7 @@ class Layers(Recurrent):
         initial = self._initial(hx, (len(self._suffixes()), *batch, self.hidden_size), x)
         size = batch[0] if batch else 1
         rows = x.reshape(steps * size, self.input_size)
-        out, last = self._stack(rows, initial if batch else initial[:, :, None], (size,) * steps, batch_first)
+        out, last = self._stack(rows, initial, (size,) * steps, batch_first)
         return out.reshape(*x.shape[:-1], out.shape[1]), self._state(last if batch else last[:, :, 0])
 
     def _forward_packed(self, input: PackedSequence, hx: Any) -> tuple[PackedSequence, Any]:
@@ -152,7 +160,8 @@ class Layers(Recurrent):
         for first in range(0, len(suffixes), ways):
             layer = slice(first, first + ways)
             x = F.dropout(x, self.dropout, self.training) if first else x
-            out = self._layer(suffixes[layer], x, initial[:, layer], sizes=sizes, batch_first=batch_first)
+            state = initial if self.num_layers == 1 else initial[:, layer]
+            out = self._layer(suffixes[layer], x, state, sizes=sizes, batch_first=batch_first)
             last.append(out[len(x) :].reshape(self.states, sizes[0], ways, self.hidden_size))
             x = fresh(out[: len(x)])
         return x, np.concatenate(last, axis=2).swapaxes(1, 2)
