@@ -9,7 +9,8 @@ from typing import Any, TypeAlias, TypeVar
 import numpy as np
 
 from ..core import as_tensor
-from .labels import is_foreign, with_foreign
+from .habits import check_keywords
+from .labels import is_foreign, is_sparse, with_foreign
 
 # An ndarray, a NumPy scalar or a Tensor: a rule is written once, and runs on all three.
 Array: TypeAlias = Any
@@ -34,6 +35,8 @@ def implements(*keys: Any) -> Callable[[Function], Function]:
 def call_function(function: Any, args: Any, kwargs: dict[str, Any]) -> Any:
     if function not in FUNCTIONS:
         raise no_rule(f"{function.__module__}.{function.__name__}")
+    if kwargs:
+        check_keywords(function.__name__, kwargs)
     if "out" in kwargs:
         out = kwargs.pop("out")
         return deliver(FUNCTIONS[function](*args, **kwargs), out)
@@ -42,6 +45,8 @@ def call_function(function: Any, args: Any, kwargs: dict[str, Any]) -> Any:
 
 def call_ufunc(ufunc: np.ufunc, method: str, inputs: Any, kwargs: dict[str, Any]) -> Any:
     if method == "__call__" and any(map(is_foreign, inputs)):
+        if any(map(is_sparse, inputs)):
+            return FUNCTIONS["sparse"](ufunc, *inputs)
         return with_foreign(lambda *plain: call_ufunc(ufunc, method, plain, kwargs), ufunc, inputs)
     name = ufunc.__name__
     function = FUNCTIONS.get(ufunc if method == "__call__" else (ufunc, method))
@@ -84,6 +89,6 @@ def deliver(result: Any, out: Any) -> Any:
 
 def no_rule(name: str) -> TypeError:
     return TypeError(
-        f"{name} has no derivative rule yet: give it one with ag.primitive, or call it on t.numpy() if "
-        "no gradient should flow through it"
+        f"{name} has no derivative rule yet: write it with the supported functions, or give it one with "
+        "ag.primitive. Only where no gradient should flow through it, call it on t.numpy()"
     )

@@ -1,4 +1,4 @@
-"""Operands that mean more than their entries: pandas's labelled columns and frames, and `np.matrix`.
+"""Operands that mean more than their entries: pandas's labelled columns and frames, and matrices.
 
 pandas pairs rows by label, and a tensor pairs them by position. So a result remembers the labels of its
 operands, and refuses to meet other labels.
@@ -23,7 +23,7 @@ class Labelled(Tensor):
     axes: Sequence[Any]
 
     def __array_ufunc__(self, ufunc: np.ufunc, method: str, *inputs: Any, **kwargs: Any) -> Any:
-        if method != "__call__":
+        if method != "__call__" or any(map(is_sparse, inputs)):
             return Tensor.__array_ufunc__(self, ufunc, method, *inputs, **kwargs)  # type: ignore[attr-defined]
         return with_foreign(lambda *plain: ufunc(*plain, **kwargs), ufunc, inputs)
 
@@ -52,11 +52,13 @@ for _name, _ufunc in {
 
 
 def is_foreign(item: object) -> bool:
-    return isinstance(item, (Labelled, np.matrix)) or (is_pandas(item) and hasattr(item, "axes"))
+    if isinstance(item, (Tensor, np.ndarray)):
+        return isinstance(item, (Labelled, np.matrix))
+    return is_sparse(item) or (hasattr(item, "__pandas_priority__") and hasattr(item, "axes"))
 
 
-def is_pandas(item: object) -> bool:
-    return not isinstance(item, (Tensor, np.ndarray)) and hasattr(item, "__pandas_priority__")
+def is_sparse(item: object) -> bool:
+    return hasattr(item, "tocsr")
 
 
 def with_foreign(function: Callable[..., Any], ufunc: np.ufunc, inputs: Sequence[Any]) -> Any:

@@ -28,6 +28,9 @@ OPERATORS = {
     np.bitwise_or: "or",
     np.bitwise_xor: "xor",
 }
+# On an array of objects, such as np.array([t, u]), these ufuncs call each entry's method of the same name.
+BY_NAME = """exp exp2 expm1 log log2 log10 log1p sqrt cbrt sin cos tan sinh cosh arcsin arccos arctan
+    arcsinh arccosh arctanh arctan2 hypot deg2rad rad2deg radians degrees fabs fmod rint"""
 
 
 def attach_operators() -> None:
@@ -35,6 +38,9 @@ def attach_operators() -> None:
     for ufunc, name in OPERATORS.items():
         for prefix, function in zip(("", "r", "i"), operators(ufunc, FUNCTIONS[ufunc])):
             setattr(Tensor, f"__{prefix}{name}__", function)
+    for name in BY_NAME.split():
+        ufunc = getattr(np, name)
+        setattr(Tensor, name, (unary if ufunc.nin == 1 else method)(ufunc))
 
 
 def operators(ufunc: np.ufunc, op: Callable[..., Any]) -> tuple[Callable[[Tensor, Any], Any], ...]:
@@ -113,13 +119,8 @@ class Methods:
     __hash__ = object.__hash__
 
     abs = unary(np.absolute)
-    cos = unary(np.cos)
-    exp = unary(np.exp)
-    log = unary(np.log)
     relu = unary("relu")
     sigmoid = unary("sigmoid")
-    sin = unary(np.sin)
-    sqrt = unary(np.sqrt)
     tanh = unary("tanh")
 
     astype = method(np.astype)
@@ -131,9 +132,9 @@ class Methods:
     max = method(np.max)
     mean = method(np.mean)
     min = method(np.min)
+    ptp = method(np.ptp)
     prod = method(np.prod)
     ravel = method(np.ravel)
-    repeat = method(np.repeat)
     round = method(np.round)
     squeeze = method(np.squeeze)
     std = method(np.std)
@@ -175,6 +176,8 @@ class Methods:
         return result
 
     def transpose(self, *axes: Any) -> Tensor:
+        if len(axes) == 2 != self.ndim:
+            raise ValueError(f"transpose() takes the new order of all axes: type t.swapaxes{axes}")
         result: Tensor = FUNCTIONS[np.transpose](self, unpacked(axes) if axes else None)
         return result
 
@@ -184,6 +187,18 @@ class Methods:
                 "flatten() on a tensor is NumPy's, and takes no axes: write F.flatten(t, start_axis)"
             )
         return self.ravel(order).copy()  # type: ignore[no-any-return]
+
+    def repeat(self, repeats: Any, axis: int | None = None, *others: Any) -> Tensor:
+        if others or (axis is not None and axis >= max(self.ndim, 1)):
+            raise TypeError(
+                "repeat() on a tensor takes one count and an axis: for several, type np.tile(t, counts)"
+            )
+        result: Tensor = FUNCTIONS[np.repeat](self, repeats, axis)
+        return result
+
+    def compress(self, condition: Any, axis: int | None = None) -> Tensor:
+        result: Tensor = FUNCTIONS[np.compress](condition, self, axis)
+        return result
 
     def copy(self, order: str = "C") -> Tensor:
         result: Tensor = FUNCTIONS[np.copy](self, order)
@@ -197,4 +212,4 @@ class Methods:
         self[...] = value
 
     def sort(self: Any, axis: int = -1, **options: Any) -> None:
-        self[...] = np.sort(self, axis, **options)
+        self[...] = call_function(np.sort, (self, axis), options)

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import operator
+import sys
 import weakref
 from collections.abc import Callable, Iterator
 from typing import Any, NamedTuple
@@ -10,11 +11,13 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import DTypeLike, NDArray
 
-from ..core import RECORDER, Node, Op, Tensor, as_tensor, numeric_array, recording, value_of
+from ..core import RECORDER, Node, Op, Tensor, as_tensor, numeric_array, value_of
 from ..core.graph import NO_PARAMS, current, holds_tensor
 from . import views, writes
 from .access import attached, leaf, node_of
 from .dispatch import FUNCTIONS, call_function, call_ufunc
+from .escapes import dropped_graph, holder_of, is_recorded, stays_a_tensor
+from .habits import is_calling
 from .indexing import Rows
 from .labels import greet_pandas, is_foreign
 
@@ -82,6 +85,8 @@ class Members:
 
     @property
     def size(self: Any) -> int:
+        if is_calling(sys._getframe(1)):
+            raise TypeError("size is the number of entries, as in NumPy: type t.shape[0] or t.shape")
         return self._value.size  # type: ignore[no-any-return]
 
     @property
@@ -179,11 +184,10 @@ class Members:
     # Leaving the graph
 
     def __array__(self: Any, dtype: DTypeLike | None = None, copy: bool | None = None) -> NDArray[Any]:
-        if dtype in (None, object) and not self.ndim and is_recorded(self):
-            # So `np.array([t, 1.0])` holds `t` itself, and an op that is given that array stacks it.
-            holder = np.empty((), object)
-            holder.reshape(1)[0] = self
-            return holder
+        if (dtype is None or dtype == np.object_) and stays_a_tensor(self, sys._getframe(1)):
+            return holder_of(self)
+        if self.dtype.kind == "c" and dtype is not None and np.dtype(dtype).kind in "fiu":
+            numeric_array(np.zeros(0, self.dtype), dtype)  # which refuses to drop the imaginary part
         array = np.array(plain(self), dtype, order="C")
         array.flags.writeable = bool(copy)  # a write to np.asarray(t) could not reach t
         return array
@@ -277,19 +281,10 @@ def last_used_node(t: Tensor) -> Node | None:
     return t._node or node_of(t)
 
 
-def is_recorded(t: Tensor) -> bool:
-    return (node := node_of(t)) is not None and not node.released and bool(recording.get())
-
-
 def plain(t: Tensor) -> Any:
     """The value, unless taking it would silently drop a gradient."""
     if is_recorded(t):
-        raise TypeError(
-            "turning this tensor into a plain number or array would drop its graph. If you mean to, "
-            "use .item(), .numpy() or .detach(). To keep the gradient, use NumPy's functions instead "
-            "of math's, np.stack instead of np.array([...]), and np.zeros_like(tensor) for an array "
-            "to fill"
-        )
+        raise dropped_graph()
     return value_of(t)
 
 

@@ -110,6 +110,11 @@ def moveaxis(a: Array, source: Any, destination: Any) -> Any:
     return transpose(a, [moved[i] if i in moved else next(others) for i in range(a.ndim)])
 
 
+@implements(np.rollaxis)
+def rollaxis(a: Array, axis: int, start: int = 0) -> Any:
+    return transpose(a, np.rollaxis(np.empty((*range(a.ndim),)), axis, start).shape)
+
+
 @implements(np.matrix_transpose, np.linalg.matrix_transpose)
 def matrix_transpose(x: Array) -> Any:
     return swapaxes(x, -1, -2)

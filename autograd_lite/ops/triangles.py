@@ -44,8 +44,7 @@ def cholesky_rule(g: Array, out: Array, a: Array) -> Array:
 
 def halved(g: Array) -> Array:
     """`folded(g) / 2`, for a symmetric `g`."""
-    n = g.shape[-1]
-    return np.where(np.tri(n, k=-1, dtype=bool), g, g * (np.eye(n, dtype=g.dtype) / 2))
+    return np.where(np.eye(g.shape[-1], dtype=bool), g / 2, np.tril(g))
 
 
 lower_inverse = Op(

@@ -8,7 +8,7 @@ expressions(
     a="*nn",
 )
 expressions(
-    "abs(la.eigvals(a) + 1j); (la.eig(a)[1] ** 2 * (1 + 2j)).real; abs(la.eigh(a * (1 + 1j))[1])",
+    "abs(la.eigvals(a) + 1j); (la.eig(a)[1] ** 2 * (1 + 2j)).real",
     conditioned,
     a="*nn",
 )

@@ -7,6 +7,7 @@ NAMES["windows"] = np.lib.stride_tricks.sliding_window_view
 expressions(
     """x.reshape(-1, 2); x.reshape((2, -1), order="F"); x.ravel(); x.flatten(); x.T; x.mT
     x.transpose(1, -1, 0); x.swapaxes(0, -1); np.moveaxis(x, (0, 1), (-1, 0)); np.squeeze(x)
+    np.rollaxis(x, 2, 1)
     np.expand_dims(x, (0, -1)); np.copy(x); np.flip(x); np.flip(x, (0, -1)); np.fliplr(x); np.flipud(x)
     np.rot90(x); np.rot90(x, 2); np.rot90(x, -1, (2, 0)); np.roll(x, 2); np.roll(x, (1, -1), (0, 2))
     np.tile(x, 2); np.tile(x, 1); np.tile(x, (2, 1, 1, 2)); x.repeat(2); x.repeat(2, -2); x.repeat(1, 0)

@@ -65,10 +65,10 @@ def test_a_gradient_has_its_tensors_dtype_and_its_own_memory():
 
 
 @pytest.mark.parametrize(
-    "drop", [lambda t: np.asarray(t[None]), math.exp, float, lambda t: np.array([t, t], float)]
+    "drop", [lambda t: np.asarray(t[None]), math.exp, float, lambda t: np.array([t[None]])]
 )
 def test_nothing_drops_a_graph_silently(drop):
-    with pytest.raises(TypeError, match=r"\.item\(\), \.numpy\(\) or \.detach\(\).*np\.stack"):
+    with pytest.raises(TypeError, match="would drop the tensor's gradient"):
         drop(leaf(1.0) * 2)
 
 
@@ -89,8 +89,8 @@ def test_a_loss_is_a_plain_number_after_backward():
 
 
 def test_a_function_with_no_rule_names_itself():
-    with pytest.raises(TypeError, match=r"fft.*ag\.primitive"):
-        np.fft.fft(leaf([1.0, 2.0]))
+    with pytest.raises(TypeError, match=r"histogram.*ag\.primitive"):
+        np.histogram(leaf([1.0, 2.0]))
 
 
 def test_pandas_on_either_side():

@@ -135,7 +135,7 @@ def test_lists_of_tensors_stay_connected():
     [
         (lambda x: np.sin(x, where=x > 0), TypeError, "where"),
         (lambda x: np.quantile(x, 0.5, weights=np.ones((2, 2)), method="inverted_cdf"), TypeError, "weights"),
-        (lambda x: np.quantile(x, x[0, 0]), TypeError, "drop its graph"),
+        (lambda x: np.quantile(x, x[0, 0]), TypeError, "np.quantile needs plain numbers"),
         (lambda x: np.concatenate([x, x], dtype=np.float32, casting="no"), TypeError, "casting"),
         (lambda x: np.einsum("ij", x, order="F"), TypeError, "order"),
         (lambda x: np.ravel(x, "K"), ValueError, "order"),
@@ -143,7 +143,7 @@ def test_lists_of_tensors_stay_connected():
         (lambda x: np.pad(x, 1, "edge", constant_values=1), ValueError, "constant_values"),
         (lambda x: np.pad(x, -1), ValueError, "negative"),
         (lambda x: la.qr(x, "raw"), ValueError, "raw"),
-        (lambda x: la.eig(x), TypeError, "no derivative rule"),
+        (lambda x: np.histogram(x), TypeError, "no derivative rule"),
         (lambda x: np.array([x, x]), TypeError, "np.stack"),
         (lambda x: x.max(where=x > 0), ValueError, "initial"),
         (lambda x: x.sum(2), np.exceptions.AxisError, "axis 2"),

@@ -1,0 +1,147 @@
+"""Fourier transforms. Each is a multiple of one of three plain sums, which are each other's rules."""
+
+import operator
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+from numpy.lib.array_utils import normalize_axis_index
+
+from ..arrays import FUNCTIONS, Array, implements
+from ..arrays.parts import conj
+from ..core import Op, as_tensor
+from .arguments import at_axis, integers
+from .batching import over_axes
+
+Axes = tuple[int, ...]
+OPPOSITE = {"backward": "forward", "forward": "backward", "ortho": "ortho"}
+
+
+def along_each(x: Array, axes: Axes, inverse: bool, norm: str, own: bool = False) -> Array:
+    """After the first axis the array is our `own`, so the others need no more memory."""
+    for axis in reversed(axes):
+        x, own = (np.fft.ifft if inverse else np.fft.fft)(x, None, axis, norm, x if own else None), True
+    return x
+
+
+def full_forward(x: Array, axis: Axes, inverse: bool, norm: str) -> Array:
+    return along_each(x, axis, inverse, norm)
+
+
+def half_forward(x: Array, axis: Axes, norm: str) -> Array:
+    return along_each(np.fft.rfft(x, None, axis[-1], norm), axis[:-1], False, norm, own=True)
+
+
+def from_half_forward(x: Array, axis: Axes, n: int, norm: str) -> Array:
+    return np.fft.irfft(along_each(x, axis[:-1], True, norm), n, axis[-1], norm)
+
+
+def counts(n: int, axis: int, like: Array) -> Array:
+    """How many frequencies of a real signal each one of its half spectrum stands for."""
+    weights = np.full(n // 2 + 1, 2, np.finfo(like.dtype).dtype)
+    weights[[0, 0 if n % 2 else -1]] = 1
+    return weights.reshape(-1, *[1] * (like.ndim - 1 - axis))
+
+
+def half_rule(g: Array, out: None, x: Array, axis: Axes, norm: str) -> Array:
+    n = x.shape[axis[-1]]
+    return from_half(conj(g) * (1 / counts(n, axis[-1], g)), axis=axis, n=n, norm=OPPOSITE[norm])
+
+
+def from_half_rule(g: Array, out: None, x: Array, axis: Axes, n: int, norm: str) -> Array:
+    return conj(half(g, axis=axis, norm=OPPOSITE[norm])) * counts(n, axis[-1], g)
+
+
+LINEAR: dict[str, Any] = {"reads_out": False, "reads_args": False, "batch": over_axes}
+full: Op = Op("fft", full_forward, lambda g, out, x, **params: full(g, **params), **LINEAR)  # it is symmetric
+half: Op = Op("rfft", half_forward, half_rule, **LINEAR)
+from_half: Op = Op("irfft", from_half_forward, from_half_rule, **LINEAR)
+
+
+def resized(x: Array, axis: int, n: int) -> Array:
+    """`x`, cut or padded with zeros to the length `n`."""
+    if n <= x.shape[axis]:
+        return x if n == x.shape[axis] else x[at_axis(axis, slice(n))]
+    zeros = np.zeros((*x.shape[:axis], n - x.shape[axis], *x.shape[axis + 1 :]), x.dtype)
+    return np.concatenate([x, zeros], axis)
+
+
+def transform(kind: str, a: Array, s: Any, axes: Any, norm: str | None) -> Any:
+    """NumPy's `fftn`, `ifftn`, `rfftn` or `irfftn`, where `kind` is the prefix."""
+    a, norm = as_tensor(a), norm or "backward"
+    if norm not in OPPOSITE:
+        raise ValueError(f"norm must be 'backward', 'ortho' or 'forward', not {norm!r}")
+    if axes is None:
+        axes = range(a.ndim) if s is None else range(-len(s), 0)
+    axes = tuple([normalize_axis_index(axis, a.ndim) for axis in axes])
+    s = [None] * len(axes) if s is None else list(s)
+    if len(s) != len(axes):
+        raise ValueError(f"s has {len(s)} lengths, but there are {len(axes)} axes to transform")
+    if not axes and "r" not in kind:
+        return a
+    if len(set(axes)) < len(axes):  # in NumPy's order
+        if kind == "ir":
+            return transform(kind, transform("i", a, s[-2::-1], axes[-2::-1], norm), s[-1:], axes[-1:], norm)
+        s = [a.shape[axis] if n in (None, -1) else n for axis, n in zip(axes, s)]
+        return transform(
+            kind.strip("r"), transform(kind, a, s[-1:], axes[-1:], norm), s[:-1], axes[:-1], norm
+        )
+    for axis, given in zip(axes, s):
+        halved = kind == "ir" and axis == axes[-1]
+        own = 2 * (a.shape[axis] - 1) if halved and given is None else a.shape[axis]
+        if (n := own if given in (None, -1) else operator.index(given)) < 1:
+            raise ValueError(f"a Fourier transform needs at least 1 point, not {n}")
+        a = resized(a, axis, n // 2 + 1 if halved else n)
+    if kind == "ir":
+        return from_half(a, axis=axes, n=n, norm=norm)
+    if kind != "r":
+        return full(a, axis=axes, inverse=kind == "i", norm=norm)
+    if a.dtype.kind == "c":
+        raise TypeError("rfft takes real numbers, and would drop the imaginary part: use fft, or take .real")
+    return half(a, axis=axes, norm=norm)
+
+
+def family(kind: str) -> tuple[Callable[..., Any], ...]:
+    def one(a: Array, n: int | None = None, axis: int = -1, norm: str | None = None) -> Any:
+        if n == -1:
+            raise ValueError("a Fourier transform needs at least 1 point, not -1")
+        return transform(kind, a, [n], [axis], norm)
+
+    def two(a: Array, s: Any = None, axes: Any = (-2, -1), norm: str | None = None) -> Any:
+        return transform(kind, a, s, axes, norm)
+
+    def many(a: Array, s: Any = None, axes: Any = None, norm: str | None = None) -> Any:
+        return transform(kind, a, s, axes, norm)
+
+    return one, two, many
+
+
+for prefix in ("", "i", "r", "ir"):
+    for suffix, function in zip(("", "2", "n"), family(prefix)):
+        implements(getattr(np.fft, f"{prefix}fft{suffix}"))(function)
+
+
+def opposite(norm: str | None) -> str | None:
+    return OPPOSITE.get(norm or "backward", norm)
+
+
+@implements(np.fft.hfft)
+def hfft(a: Array, n: int | None = None, axis: int = -1, norm: str | None = None) -> Any:
+    return FUNCTIONS[np.fft.irfft](conj(a), n, axis, opposite(norm))
+
+
+@implements(np.fft.ihfft)
+def ihfft(a: Array, n: int | None = None, axis: int = -1, norm: str | None = None) -> Any:
+    return conj(FUNCTIONS[np.fft.rfft](a, n, axis, opposite(norm)))
+
+
+def shift(sign: int) -> Callable[..., Any]:
+    def function(x: Array, axes: Any = None) -> Any:
+        axes = tuple(range(x.ndim)) if axes is None else integers(axes)
+        return np.roll(x, [sign * (x.shape[axis] // 2) for axis in axes], axes) if axes else x.copy()
+
+    return function
+
+
+implements(np.fft.fftshift)(shift(1))
+implements(np.fft.ifftshift)(shift(-1))

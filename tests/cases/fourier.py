@@ -1,0 +1,10 @@
+"""The battery takes real results, so these mix the two parts. test_fft.py has the other arguments."""
+
+import numpy as np
+from scipy import sparse
+
+from .expressions import NAMES, expressions
+
+NAMES["mixed"] = lambda z: z.real + 2 * z.imag
+NAMES["S"] = sparse.csr_array(np.float32([[1, 0, 2], [0, 0, -3]]))
+expressions("mixed(np.fft.fft2(x)); mixed(np.fft.rfft(x, 4)); np.fft.irfft(x, axis=0); S @ x", x="32")
