@@ -30,6 +30,7 @@ def inverse_where(usable: Array, a: Array) -> Array:
 
 
 def cofactors_forward(a: Array) -> Array:
+    """The signed minors, which are `det(a) * inv(a).T` where there is an inverse."""
     wide = a.astype(np.promote_types(a.dtype, np.float64))
     det = np.linalg.det(wide)
     inverse = inverse_where(np.isfinite(det) & (abs(det) >= np.finfo(det.dtype).tiny), wide)

@@ -18,6 +18,7 @@ def diagonal_index(length: int, offset: int) -> tuple[Any, ...]:
 
 
 def diagonal_rule(g: Array, out: None, x: Array, offset: int) -> Array:
+    """`x` receives `g` on that diagonal, and 0 elsewhere."""
     return written(setitem, np.zeros(x.shape, g.dtype), diagonal_index(g.shape[-1], offset), g)
 
 

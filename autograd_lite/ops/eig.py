@@ -51,6 +51,9 @@ dual_basis = Op("dual_basis", dual_forward, inverse_rule, batch=broadcasting)
 
 @on_gradients
 def eig_rule(g: Array, out: Array, a: Array) -> Array:
+    """`a` receives `inv(V).T @ (diag(gw) + (V.T @ gV) / gaps) @ V.T`, where `out` holds the eigenvalues and
+    the vectors V, `g` holds their gradients gw and gV, and the gaps are between eigenvalues.
+    """
     (of_w, of_v), (w, v) = unpack(g, eigh_shapes(a)), unpack(out, eigh_shapes(a))
     # LAPACK gives each vector the length 1, and makes its largest entry real.
     sizes = np.where(constant(v).imag == 0, abs(constant(v)), 0)

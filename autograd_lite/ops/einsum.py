@@ -17,7 +17,19 @@ from .batching import Mapped
 Labels = tuple[int, ...]  # one for each axis. The axes under an ellipsis get negative ones.
 
 
+class Subscripts(tuple[int, ...]):
+    """Labels that print as letters."""
+
+    def __str__(self) -> str:
+        return "".join(chr(i) if 64 < i < 123 else chr(97 + i % 26) for i in self) or "()"
+
+
 def contract_forward(a: Array, b: Array, left: Labels, right: Labels, result: Labels) -> Array:
+    """An einsum of two operands.
+
+    `a` receives `einsum(result, right -> left)` of `g` and `b`. `b` receives `einsum(left, result -> right)`
+    of `a` and `g`.
+    """
     if not left or not right:
         return (a * b).transpose([(left + right).index(i) for i in result])
     sizes = dict(zip(left + right, a.shape + b.shape))
@@ -52,6 +64,10 @@ contract: Op = Op(
     bilinear=True,
     batch=batch_contract,
 )
+
+
+def contracted(a: Array, b: Array, left: Labels, right: Labels, result: Labels) -> Any:
+    return contract(a, b, left=Subscripts(left), right=Subscripts(right), result=Subscripts(result))
 
 
 def read_subscripts(text: str) -> tuple[list[list[Any]], list[Any] | None]:
@@ -153,7 +169,7 @@ def einsum(*arguments: Any, dtype: Any = None, optimize: Any = False) -> Any:
             joint = tuple(
                 i for i in dict.fromkeys(result + left + right) if i in needed and i in left + right
             )
-            a, left = contract(a, b, left=left, right=right, result=joint), joint
+            a, left = contracted(a, b, left, right, joint), joint
         terms.append((a, left))
     out, own = keeping(*terms[0], [i in result for i in terms[0][1]])
     return out if own == result else out.transpose([own.index(i) for i in result])

@@ -1,13 +1,32 @@
 """A fused op: a short definition on other ops, and a kernel that computes the same in one step."""
 
 from collections.abc import Callable, Sequence
+from functools import wraps
 from typing import Any
 
 from ..arrays import Array, constant, fresh, node_of
-from ..core import JointOp, Tensor, as_tensor, interpreter, recording
+from ..core import RECORDER, JointOp, Node, Op, Tensor, as_tensor, interpreter, recording
+from ..core.graph import next_order
 from ..passes import Sweeps
 from ..passes.discard import expanded
 from ..passes.watch import Client, clients
+
+
+class Defined(dict[str, Any]):
+    """The params of the node that ends a definition. They note the whole call, so `explain` can show it."""
+
+    __slots__ = ("call",)
+    call: tuple[Op, dict[str, Any], list[Node | None], list[Any]]  # as in a Node: op, params, parents, args
+
+
+def note_call(node: Node, op: Op, params: dict[str, Any], operands: Sequence[Any]) -> None:
+    parents = list(map(node_of, operands))
+    args = [
+        parent if parent and parent.derived else RECORDER.read(x) if isinstance(x, Tensor) else x
+        for x, parent in zip(operands, parents)
+    ]
+    node.params = noted = Defined(node.params)
+    noted.call = op, params, parents, args
 
 
 def fused(
@@ -26,6 +45,7 @@ def fused(
     gradient. It serves small jobs, higher derivatives, `vmap`, and a machine without Numba.
     `forward(*arrays, save, **params)` gives a tuple: the same results, then its residuals if it must `save`.
     `backward(g, out, wanted, *arrays, **params)` gets that tuple as `out`, and gives all the gradients.
+    The definition's docstring tells `explain` what each operand receives: see teach/rules.py.
     With `reads_out=False` the first of `out` is None; with `reads_args=False` the arrays give only shapes.
     """
 
@@ -50,14 +70,18 @@ def fused(
         return [next(remaining) if want else None for want in wanted]
 
     kernel = JointOp(name, forward, rule, reads_out=reads_out, reads_args=reads_args)
-    kernel.definition = lambda *operands, save, **params: definition(*operands, **params)
+    kernel.definition = wraps(definition, (), ())(lambda *args, save, **params: definition(*args, **params))
 
     def call(*operands: Any, **params: Any) -> Any:
         if when(*operands, **params) and not expands():
             save = any(map(node_of, operands)) and bool(recording.get())
             out = kernel(*operands, save=save, **params)
             return out[0] if results == 1 else out[:results]
+        start = next_order()
         out = definition(*operands, **params)
+        node = node_of(out if results == 1 else out[0])
+        if node is not None and node.order < start and not node.released and not expands():
+            note_call(node, kernel, params, operands)
         # The definition may end in a view, but the kernel's result is none.
         return fresh(as_tensor(out)) if results == 1 else (fresh(out[0]), *map(constant, out[1:]))
 

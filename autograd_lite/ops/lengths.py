@@ -84,6 +84,7 @@ def euclidean_rule(g: Array, out: Array, x: Array, divisor: Array, axis: Axes, k
 
 
 def p_norm_rule(g: Array, out: Array, x: Array, axis: Axes, keepdims: bool, p: float) -> Array:
+    """`x` receives `g * sign(x) * (abs(x) / out) ** (p - 1)`."""
     out = with_axes(out, x, axis)
     sign = np.sign(constant(x)) * (out != 0)
     ratio = np.where(sign == 0, 1, x * sign / as_divisor(out))

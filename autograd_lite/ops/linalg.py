@@ -62,7 +62,11 @@ def inv(a: Array) -> Any:
 
 
 def pinv_rule(g: Array, out: Array, a: Array, rcond: Array) -> Array:
-    """The derivative among matrices of the same rank, which is the only one there is."""
+    """The derivative among matrices of the same rank, which is the only one there is.
+
+    `a` receives `-out.T @ g @ out.T`, as for an inverse, plus terms for the parts of `g` outside its row and
+    column spaces.
+    """
     if a.shape[-2] < a.shape[-1]:  # so that every square product below is of the shorter side
         return pinv_rule(g.mT, out.mT, a.mT, rcond).mT
     scale = abs(constant(out)).max((-2, -1), keepdims=True, initial=np.finfo(out.dtype).tiny)

@@ -14,7 +14,10 @@ from .ties import any_ties, displacement, shared, splitting, tie_groups
 
 
 def sort_rule(g: Array, out: Array, x: Array, symmetric: bool) -> Array:
-    """With `symmetric`, the loss may treat tied entries alike, and so be smooth at the tie."""
+    """With `symmetric`, the loss may treat tied entries alike, and so be smooth at the tie.
+
+    `x` receives `g`, put back in the order before sorting; entries that tie share theirs.
+    """
     order = np.argsort(value_of(x))
     groups = tie_groups(value_of(out))
     if any_ties(groups):

@@ -15,7 +15,7 @@ from ..arrays.parts import conj
 from ..core import Op, as_tensor
 from .arguments import implements_if_present, integers, tensors
 from .batching import Mapped, broadcasting
-from .einsum import contract, einsum
+from .einsum import contracted, einsum
 
 SMALL = 1 << 18  # multiply-adds, which BLAS does on one thread
 
@@ -149,7 +149,7 @@ def tensordot(a: Array, b: Array, axes: Any = 2) -> Any:
         raise ValueError(f"cannot sum axes {of_a} of shape {a.shape} against axes {of_b} of shape {b.shape}")
     left = tuple(range(a.ndim))
     right = tuple(of_a[of_b.index(i)] if i in of_b else a.ndim + i for i in range(b.ndim))
-    return contract(a, b, left=left, right=right, result=tuple(i for i in left + right if i not in of_a))
+    return contracted(a, b, left, right, tuple(i for i in left + right if i not in of_a))
 
 
 @implements(np.vecdot, np.linalg.vecdot)

@@ -27,6 +27,9 @@ def dependent(r: Array) -> Array:
 
 @on_gradients
 def qr_rule(g: Array, out: Array, a: Array, mode: str) -> Array:
+    """`a` receives `(gQ + Q @ M) @ inv(R).T`, where `out` holds Q and R, `g` holds their gradients gQ and gR,
+    and M is the lower triangle of `R @ gR.T - gQ.T @ Q`, mirrored.
+    """
     (of_q, of_r), (q, r) = unpack(g, qr_shapes(a, mode)), unpack(out, qr_shapes(a, mode))
     k = min(a.shape[-2:])
     of_q, q, of_r, r = of_q[..., :k], q[..., :k], np.triu(of_r[..., :k, :]), r[..., :k, :]

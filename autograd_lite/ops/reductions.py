@@ -92,6 +92,7 @@ spread = Op("spread", large.filled, lambda g, out, x, shape: g, batch=batch_to_s
 
 
 def sum_rule(g: Array, out: Array, x: Array, axis: Axes, keepdims: bool) -> Array:
+    """`x` receives `g`, copied to every entry that went into the sum."""
     return spread(with_axes(g, x, axis), shape=x.shape)
 
 
@@ -104,12 +105,13 @@ def mean_forward(x: Array, axis: Axes, keepdims: bool) -> Array:
 
 
 def mean_rule(g: Array, out: Array, x: Array, axis: Axes, keepdims: bool) -> Array:
+    """`x` receives `g`, shared equally among the entries that went into the mean."""
     wide = g.astype(np.float32) if g.dtype == np.float16 else g  # a count may be past float16's range
     return sum_rule((wide / max(count(x, axis), 1)).astype(g.dtype, copy=False), out, x, axis, keepdims)
 
 
 def extreme_rule(g: Array, out: Array, x: Array, axis: Axes, keepdims: bool) -> Array:
-    """Entries that tie for the extreme share its gradient."""
+    """`x` receives `g` at the entry that was chosen, and 0 elsewhere; entries that tie share it."""
     x, out = constant(x), with_axes(constant(out), x, axis)
     if large.serves(x) and (ties := kernels.strided.combine(operator.eq, x, out)) is not None:
         return large.multiply(ties, with_axes(g, x, axis) / np.maximum(sum_over(ties, axis, True), 1))
@@ -136,6 +138,7 @@ def products_of_others(x: Array) -> Array:
 
 
 def prod_rule(g: Array, out: Array, x: Array, axis: Axes, keepdims: bool) -> Array:
+    """`x` receives `g` times the product of the other entries."""
     order = sorted(range(x.ndim), key=lambda i: axis is None or i in axis)  # how `merged` lays them out
     others = products_of_others(merged(x, axis)).reshape([x.shape[i] for i in order])
     return with_axes(g, x, axis) * others.transpose(sorted(range(x.ndim), key=order.__getitem__))

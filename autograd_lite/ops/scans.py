@@ -24,6 +24,7 @@ def sums_from_the_end(g: Array, axis: int) -> Array:
 
 
 def cumprod_rule(g: Array, out: Array, x: Array, axis: int) -> Array:
+    """`x` receives `g` times the other factors, summed over the products that each entry went into."""
     if not isinstance(out, Tensor):  # dividing is quick, but its own derivatives cancel near 0
         terms = g * out
         if np.isfinite(terms).all() and abs(out).min(initial=1) > np.sqrt(np.finfo(out.dtype).tiny):

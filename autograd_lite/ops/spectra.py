@@ -60,6 +60,10 @@ def eigh_shapes(a: Array) -> Shapes:
 
 @on_gradients
 def eigh_rule(g: Array, out: Array, a: Array, UPLO: str) -> Array:
+    """`a` receives `V @ (diag(gw) + (V.T @ gV) / gaps) @ V.T`, folded onto the triangle that was read, where
+    `out` holds the eigenvalues and the vectors V, `g` holds their gradients gw and gV, and the gaps are
+    between eigenvalues.
+    """
     (of_w, of_v), (w, v) = unpack(g, eigh_shapes(a)), unpack(out, eigh_shapes(a))
     of_w, w = real(of_w), real(w)
     if a.dtype.kind == "c":
@@ -137,6 +141,9 @@ def with_phases(of_u: Array, u: Array, of_v: Array, v: Array) -> Array:
 
 @on_gradients
 def svd_rule(g: Array, out: Array, a: Array, full: bool, hermitian: bool) -> Array:
+    """`a` receives `U @ diag(gs) @ Vh` for the singular values, plus terms for the turning of U and Vh, where
+    `out` holds those factors and `g` their gradients.
+    """
     (of_s, of_u, of_vh), (s, u, vh) = unpack(g, svd_shapes(a, full)), unpack(out, svd_shapes(a, full))
     of_s, s, of_v, v = real(of_s), real(s), adjoint(of_vh), adjoint(vh)
     if a.dtype.kind == "c" and a.shape[-2] >= a.shape[-1]:

@@ -38,6 +38,9 @@ def lower_inverse_forward(a: Array) -> Array:
 
 @on_gradients
 def cholesky_rule(g: Array, out: Array, a: Array) -> Array:
+    """`a` receives `inv(L).T @ S @ inv(L)`, halved onto its lower triangle, where L is `out` and S is the
+    lower triangle of `L.T @ g`, mirrored.
+    """
     inverse = lower_inverse(out)
     return halved(adjoint(inverse) @ mirrored(adjoint(out) @ np.tril(g)) @ inverse)
 

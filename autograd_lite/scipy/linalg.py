@@ -166,7 +166,7 @@ def norm(
 
 
 def expm_rule(g: Array, out: Array, a: Array) -> Array:
-    """The derivative in the direction g is a corner of the exponential of [[a, g], [0, a]]."""
+    """`a` receives the top right block of `expm([[a.T, g], [0, a.T]])`."""
     n, scale = a.shape[-1], magnitude(g, (-2, -1))  # a large g would cost `a` its digits
     top, bottom = np.concatenate([a.mT, g / scale], -1), np.concatenate([np.zeros_like(a), a.mT], -1)
     return exponential(np.concatenate([top, bottom], -2))[..., :n, n:] * scale

@@ -40,6 +40,13 @@ def whitened(rows: Array, cov: Array) -> tuple[Array, Array, Array]:
     return np.vecdot(standard, standard) / -2 - constant, standard, whitening
 
 
+def log_density(rows: Array, cov: Array) -> Array:
+    """`rows` receives `-g` times z, where z is `rows @ inv(cov)`. `cov` receives `g * (outer(z, z) -
+    inv(cov)) / 2` from each row, folded onto its lower triangle, where z is `rows @ inv(cov)`.
+    """
+    return whitened(rows, cov)[0]
+
+
 def regular_backward(g: Array, out: Any, wanted: Sequence[Any], rows: Array, cov: Array) -> Any:
     """Straight from the inverse of `cov`: a third of the work of going back through the factor."""
     _, standard, whitening = out
@@ -52,7 +59,7 @@ def regular_backward(g: Array, out: Any, wanted: Sequence[Any], rows: Array, cov
 
 regular_logpdf = fused(
     "multivariate_normal",
-    lambda rows, cov: whitened(rows, cov)[0],
+    log_density,
     lambda rows, cov, save: whitened(rows, cov),
     regular_backward,
     when=lambda rows, cov: True,

@@ -17,9 +17,10 @@ from ..core.backward import ancestors, first
 from ..passes import Step, Watcher, watching
 from ..passes.residuals import remember
 from ..passes.watch import depth
+from .graph import own_params
 from .names import Names, key_of
-from .origins import Origin, backward_origin, forward_origin, not_finite
-from .words import call, few, is_numeric, number, printable, with_shape
+from .origins import Origin, gradient_origin, not_finite, recorded_maker, result_origin
+from .words import call, few, is_numeric, number, with_shape
 
 MOST_OPERANDS = 10
 
@@ -68,15 +69,7 @@ class Detector(Watcher):
                 weakref.finalize(out, self.makers.pop, id(out), None)
 
     def maker(self, parent: Node | None, value: Array) -> Node | None:
-        if id(value) in self.makers:
-            return self.makers[id(value)]
-        computed = parent is not None and parent.op is not None and not parent.released
-        # Unless a write through .data put it there.
-        return (
-            parent
-            if computed and parent and np.array_equal(first(parent.out), value, equal_nan=True)
-            else None
-        )
+        return self.makers.get(id(value)) or recorded_maker(parent, value)
 
     def swept(self, steps: list[Step], found: dict[Node, Array]) -> None:
         if self.tracing or depth.get():  # the outer pass may yet discard what an inner one found
@@ -101,14 +94,11 @@ class Detector(Watcher):
                     self.check(self.makers[id(value)], value, np.True_)
 
     def check(self, node: Node, value: Array, used: Array) -> None:
-        entries = not_finite(value) & used
-        if entries.any():
-            origin = forward_origin(self.makers.get(id(value), node), value, entries, self.maker)
-            if value.size == 1 or not origin.may_be_a_mask:  # an array may be masked, but a loss may not
-                raise FloatingPointError(self.report(origin, "the result"))
+        if origin := result_origin(self.makers.get(id(value), node), value, used, self.maker):
+            raise FloatingPointError(self.report(origin, "the result"))
 
     def bad_gradient(self, steps: list[Step], ends: dict[Node, Array], found: dict[Node, Array]) -> str:
-        origin = backward_origin(steps, ends)
+        origin = gradient_origin(steps, ends, self.maker)
         if origin is None:
             end = next(iter(ends))
             name = Names([end], {}).given(end, None)
@@ -117,22 +107,7 @@ class Detector(Watcher):
                 "made it so: look at the gradient passed to backward(), at any hooks, and for a sum that "
                 f"overflows\n  at {user_line()}"
             )
-        return self.report(self.earlier(origin) or origin, "a gradient")
-
-    def earlier(self, origin: Origin) -> Origin | None:
-        """The forward op behind a rule's failure: tanh(w * exp(1000)) is finite, but its gradient is NaN."""
-        node = origin.node
-        assert node.op is not None
-        entries = not_finite(first(node.out)) & (origin.entries if node.op.elementwise else np.True_)
-        suspects = [(node, first(node.out), entries)]
-        if not entries.any():
-            suspects = [
-                (source, arg, not_finite(arg))
-                for parent, arg in zip(node.parents, node.args)
-                if not_finite(arg).any() and (source := self.maker(parent, arg))
-            ]
-        causes = (forward_origin(*suspect, self.maker) for suspect in suspects)
-        return next((cause for cause in causes if not cause.may_be_a_mask), None)
+        return self.report(origin, "a gradient")
 
     def line(self, node: Node) -> str:
         return self.lines.get(node.order, "a line that ran before detect_anomaly() began")
@@ -140,31 +115,24 @@ class Detector(Watcher):
     def report(self, origin: Origin, reached: str) -> str:
         node, value, entries = origin.node, np.asarray(origin.value), origin.entries
         assert node.op is not None
-        index = tuple(map(int, np.argwhere(entries)[0]))
-        what, op = number(value[index]), printable(node.op.name)
         names = Names(set(map(key_of, node.parents, node.args)), {})
         labels = [names.given(*pair) or f"input {i}" for i, pair in enumerate(zip(node.parents, node.args))]
-        label = labels[origin.position]
-        lines = [
-            {
-                "forward": f"{op} made {what} in the forward pass",
-                "backward": f"{op} made {what} in the backward pass, as the gradient of {label}",
-                "given": f"{op} was given {what} in {label}, made by no op in the block",
-            }[origin.how]
-            + f", and it reached {reached}",
-            f"at {self.line(node)}",
-        ]
+        outside = ", made by no op in the block" if origin.how == "given" else ""
+        event = origin.event(labels[origin.position])
+        lines = [f"{event}{outside}, and it reached {reached}", f"at {self.line(node)}"]
         shown = [(label, arg) for label, arg in zip(labels, node.args) if arg is not None]
         if origin.step is not None:
             shown += [("result", first(node.out)), ("gradient in", origin.step.grad)]
         lines += few(shown, lambda pair: f"{pair[0]}: {with_shape(pair[1])}", MOST_OPERANDS)
-        if node.params:
-            lines.append(f"called as {call(node.op.name, ['...'], node.params)}")
+        if params := own_params(node):
+            lines.append(f"called as {call(node.op.name, ['...'], params)}")
         if value.size > 1:
-            lines.append(f"first at index {index}, in {np.count_nonzero(entries)} of {value.size} entries")
+            lines.append(origin.where)
             if node.op.elementwise and origin.how != "given" and value.shape == np.shape(entries):
                 there = [
-                    number(np.broadcast_to(arg, value.shape)[index]) for arg in node.args if is_numeric(arg)
+                    number(np.broadcast_to(arg, value.shape)[origin.entry])
+                    for arg in node.args
+                    if is_numeric(arg)
                 ]
                 lines[-1] += f", from {call(node.op.name, there, {})}"
         return "\n  ".join(lines)

@@ -33,4 +33,8 @@ def fold(graph: Any) -> None:
         tail, head = (column_of[node] for node in edge)
         for place in ("pos", "lp"):  # of the arrow, and of its label
             edge.attr[place] = moved(edge.attr[place] or "", tail) if tail == head else ""
-    graph.graph_attr["bb"] = f"0,0,{columns * (width + GUTTER) - GUTTER},{length + 2 * margin}"
+    width, height = columns * (width + GUTTER) - GUTTER, length + 2 * margin
+    if graph.graph_attr.get("lp"):  # the caption
+        caption = float(graph.graph_attr["lheight"]) * 72
+        graph.graph_attr["lp"], height = f"{width / 2},{height + caption / 2}", height + caption
+    graph.graph_attr["bb"] = f"0,0,{width},{height}"

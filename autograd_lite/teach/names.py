@@ -28,7 +28,7 @@ class Names:
         self.counts: Counter[str] = Counter()
         held = {}
         for name, item in variables.items():
-            if name.startswith("_"):  # such as a prompt's last result
+            if name.startswith("_") or not name.isidentifier():  # a prompt's last result, or a tool's own
                 continue
             if issubclass(type(item), Tensor):
                 self.learn(name, item)
@@ -54,6 +54,10 @@ class Names:
         """`name` the first time it is asked for, then `name#2` and so on."""
         self.taken[name] += 1
         return name if self.taken[name] == 1 else self.unique(f"{name}#{self.taken[name]}")
+
+    def free(self, *choices: str) -> str:
+        """The first of these that is not in use."""
+        return self.unique(next((name for name in choices if name not in self.taken), choices[0]))
 
     def invented(self, prefix: str) -> str:
         """The next of `v1`, `v2`... that is free."""

@@ -16,9 +16,11 @@ import numpy as np
 from ..arrays import Array
 from ..arrays.indexing import dense
 from ..core import Node
+from ..core.backward import first
 from ..passes import Step
-from ..passes.discard import used_operands
+from ..passes.discard import is_inexact, used_operands
 from ..passes.watch import fitted
+from .words import number, printable
 
 # The node that made a value, given the value and the parent that an op recorded for it.
 Maker = Callable[[Node | None, Array], Node | None]
@@ -35,6 +37,31 @@ class Origin(NamedTuple):
     step: Step | None = None
 
     @property
+    def entry(self) -> tuple[int, ...]:
+        """Of the first bad entry."""
+        return tuple(map(int, np.argwhere(self.entries)[0]))
+
+    @property
+    def what(self) -> str:
+        return number(np.asarray(self.value)[self.entry])
+
+    @property
+    def where(self) -> str:
+        """Nothing for a single number."""
+        count, size = np.count_nonzero(self.entries), np.size(self.value)
+        return f"first at index {self.entry}, in {count} of {size} entries" if size > 1 else ""
+
+    def event(self, operand: str) -> str:
+        """What happened, given the name of the operand at `position`."""
+        assert self.node.op is not None
+        op = printable(self.node.op.name)
+        return {
+            "forward": f"{op} made {self.what} in the forward pass",
+            "backward": f"{op} made {self.what} in the backward pass, as the gradient of {operand}",
+            "given": f"{op} was given {self.what} in {operand}",
+        }[self.how]
+
+    @property
     def may_be_a_mask(self) -> bool:
         """Whether these are infinities that the user supplied: in an operand, or a param as of `pad`."""
         supplied = self.how == "given" or any(not_finite(item).any() for item in self.node.params.values())
@@ -47,9 +74,42 @@ def not_finite(value: Array) -> Array:
 
 
 def is_float(value: Array) -> bool:
-    return isinstance(value, (float, np.floating)) or (
-        isinstance(value, np.ndarray) and value.dtype.kind == "f"
-    )
+    return isinstance(value, (float, complex, np.inexact)) or is_inexact(value)
+
+
+def recorded_maker(parent: Node | None, value: Array) -> Node | None:
+    """`parent`, if an op made the value, and no write through `.data` has changed it since."""
+    if parent is None or parent.op is None or parent.released or (out := first(parent.out)) is None:
+        return None
+    return parent if np.array_equal(out, value, equal_nan=True) else None
+
+
+def result_origin(node: Node, value: Array, used: Array, maker: Maker) -> Origin | None:
+    """What is wrong with the `used` entries of a result. An array may hold a mask, but a loss may not."""
+    entries = not_finite(value) & used
+    if not entries.any():
+        return None
+    origin = forward_origin(node, value, entries, maker)
+    return origin if value.size == 1 or not origin.may_be_a_mask else None
+
+
+def gradient_origin(steps: Sequence[Step], ends: dict[Node, Array], maker: Maker) -> Origin | None:
+    """The rule that failed, or the forward op behind that: tanh(w * exp(1000)) is finite, its slope not."""
+    origin = backward_origin(steps, ends)
+    if origin is None:
+        return None
+    node = origin.node
+    assert node.op is not None
+    entries = not_finite(first(node.out)) & (origin.entries if node.op.elementwise else np.True_)
+    suspects = [(node, first(node.out), entries)]
+    if not entries.any():
+        suspects = [
+            (source, arg, not_finite(arg))
+            for parent, arg in zip(node.parents, node.args)
+            if not_finite(arg).any() and (source := maker(parent, arg))
+        ]
+    causes = (forward_origin(*suspect, maker) for suspect in suspects)
+    return next((cause for cause in causes if not cause.may_be_a_mask), origin)
 
 
 def forward_origin(node: Node, value: Array, entries: Array, maker: Maker) -> Origin:

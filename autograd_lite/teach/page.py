@@ -13,10 +13,10 @@ import numpy as np
 from ..arrays import Array
 from .cards import Cards, group
 from .picture import Picture, arrow_id, box_id, check_size
-from .rules import Rules, Working
+from .rules import Rules
 from .story import Contribution, Story, Value
-from .text import beginning, broadcast_note, how_it_added_up, term
-from .words import block, brief, is_short
+from .text import beginning, broadcast_note, how_it_added_up, keeps_real_part, term
+from .words import block, brief, is_short, printable
 
 LONGEST_BESIDE = 26  # a longer rule gets a line to itself
 MOST_CARDS = 4
@@ -33,6 +33,7 @@ class Frame:
     others: list[str] = field(default_factory=list)  # boxes that take part
     arrows: list[str] = field(default_factory=list)
     grads: dict[str, dict[str, Any]] = field(default_factory=dict)  # those that change, by box
+    alarm: bool = False  # a NaN or an infinity arose here
 
 
 def as_page(story: Story) -> str:
@@ -42,6 +43,8 @@ def as_page(story: Story) -> str:
     data = {
         "frames": [asdict(frame) for frame in frames],
         "boxes": {box_id(box): script.contents(box) for box in story.values},
+        "jump": story.anomaly
+        and {"label": story.anomaly.title, "frame": next(i for i, frame in enumerate(frames) if frame.alarm)},
         "arrays": script.cards.arrays(),
     }
     svg = Picture(story, script.room).draw("svg").decode()
@@ -86,6 +89,14 @@ class Script:
         self.room[box] = [max(lines + room, key=len)] * max(len(lines), len(room))
         return {box_id(box): {"lines": lines, "final": final, "array": self.cards.keep(grad)}}
 
+    def alarm(self, box: Value, position: int | None = None) -> str:
+        """A warning if the trouble began at this op: going forward, or in its rule for this operand."""
+        anomaly = self.story.anomaly
+        if anomaly is None or anomaly.box is not box:
+            return ""
+        here = position == (anomaly.origin.position if anomaly.origin.how == "backward" else None)
+        return f'<p class="alarm">{escape(anomaly.sentence)}</p>' if here else ""
+
     def forward(self) -> Iterator[Frame]:
         given = [box for box in self.story.values if box.op is None and not box.literal]
         made = [box for box in self.story.values if box.op is not None]
@@ -95,10 +106,12 @@ class Script:
         for count, box in enumerate(made, 1):
             used = {position: part for position, part in enumerate(box.operands) if part.value is not None}
             cards = [self.value(part) for part in dict.fromkeys(used.values()) if not part.literal]
-            panel = heading(box) + group(cards, MOST_CARDS) + self.value(box, "made")
+            alarm = self.alarm(box)
+            panel = heading(box) + alarm + group(cards, MOST_CARDS) + self.value(box, "made")
             others, arrows = list(map(box_id, used.values())), [arrow_id(box, position) for position in used]
             title = f"Forward, op {count} of {len(made)}"
-            yield Frame("forward", title, panel, [box_id(box), *others], box_id(box), others, arrows)
+            lit = box_id(box)
+            yield Frame("forward", title, panel, [lit, *others], lit, others, arrows, alarm=bool(alarm))
 
     def backward(self) -> Iterator[Frame]:
         story, result = self.story, self.story.result
@@ -109,7 +122,7 @@ class Script:
 
         totals: dict[Value, Array] = {}
         for count, step in enumerate(story.steps, 1):
-            rules = Rules(step)
+            rules = Rules(story, step)
             for turn, sent in enumerate(step._sent, 1):
                 source, target, before = sent.source, sent.target, totals.pop(sent.target, None)
                 with np.errstate(all="ignore"):
@@ -118,47 +131,57 @@ class Script:
                     totals[target] = total
                 title = f"Backward, step {count} of {len(story.steps)}"
                 title += f", operand {turn} of {len(step._sent)}" if len(step._sent) > 1 else ""
-                panel = heading(source) + self.chain_rule(sent, rules.working(sent.position))
+                alarm = self.alarm(source, sent.position)
+                panel = heading(source) + alarm + self.chain_rule(sent, rules)
                 panel += self.adding_up(sent, before, total)
                 grads = self.holds(target, target.grad if sent.is_last else total, sent.is_last)
                 sender, receiver, arrows = box_id(source), box_id(target), [arrow_id(source, sent.position)]
-                yield Frame("backward", title, panel, [receiver, sender], sender, [receiver], arrows, grads)
+                sight = [receiver, sender]
+                yield Frame("backward", title, panel, sight, sender, [receiver], arrows, grads, bool(alarm))
 
         cards = [self.gradient(box, box.grad, note=how_it_added_up(box)) for box in story.leaves]
         panel = "<p>This is what <code>backward()</code> adds to each <code>.grad</code>.</p>"
         panel += group(cards, MOST_LISTED, "list")
         yield Frame("backward", "The gradients", panel, list(map(box_id, story.leaves)) or [lit])
 
-    def chain_rule(self, sent: Contribution, working: Working) -> str:
-        result, source, target = self.story.result, sent.source, sent.target
-        rule, variables, numbers = working
-        incoming, inline = derivative(result, source), not sent.returned.shape
-        sign = "+=" if len(target.received) > 1 else "="
-        cells = f"<div>{derivative(result, target)}</div><div>{sign}</div>"
-        cells += f"<div>{incoming} · {derivative(source, target)}</div>"
-        for code in [rule] if numbers is None or numbers == brief(sent.returned) else [rule, numbers]:
-            if len(code) > LONGEST_BESIDE:
-                cells += f'<div class="wide">= <code>{escape(code)}</code></div>'
-            else:
-                cells += f"<div></div><div>=</div><div><code>{escape(code)}</code></div>"
+    def chain_rule(self, sent: Contribution, rules: Rules) -> str:
+        result, source, target, g = self.story.result, sent.source, sent.target, self.story.g
+        working, local = rules.working(sent.position), rules.local(sent)
+        inline = not sent.returned.shape
+        # The op's own name tells its derivative from the total, which for the last op has the same letters.
+        own = fraction(escape(printable(rules.op.name)), name(target))
+        cells = f"<div>{captioned(derivative(result, target), 'total')}</div>"
+        cells += f"<div>{'+=' if len(target.received) > 1 else '='}</div>"
+        incoming = captioned(derivative(result, source), f"gradient in, {g}")
+        cells += f"<div>{incoming} · {captioned(own, 'local')}</div>"
+        if working.in_words:
+            words = re.sub("`(.*?)`", r"<code>\1</code>", escape(working.rule))
+            cells += f'<div class="wide words">= <span>{words}</span></div>'
+        else:
+            steps = dict.fromkeys([working.rule, working.with_numbers or working.rule])
+            for code in [code for code in steps if code != brief(sent.returned)]:
+                if len(code) > LONGEST_BESIDE:
+                    cells += f'<div class="wide">= <code>{escape(code)}</code></div>'
+                else:
+                    cells += f"<div></div><div>=</div><div><code>{escape(code)}</code></div>"
         if inline:
             cells += f'<div></div><div>=</div><div><b class="gradient">{brief(sent.returned)}</b></div>'
 
-        cards = []
-        for variable in variables:
-            label = f"<code>{escape(variable.name)}</code>"
-            if variable.is_gradient:
-                label += f" = {incoming}"
-            elif variable.stands_for:
-                label += f" = <var>{escape(variable.stands_for)}</var>"
-            cards.append(self.cards.card(f"{label} =", variable.name, variable.value))
+        card = self.cards.card
+        cards = [card(f"<var>{g}</var> =", f"The gradient of {source.name}", source.grad)]
+        cards += [card(f"<var>{escape(key)}</var> =", key, value) for key, value in working.variables.items()]
+        if local is not None:
+            cards.append(card(f"{own} =", f"The local derivative for {target.name}", local, "local"))
         panel = f'<div class="chain">{cells}</div>{group(cards, MOST_CARDS)}'
+        panel += "".join(f"<p><small>{escape(entry)}</small></p>" for entry in working.glossary)
         subject = f"From {source.name} to {target.name}"
         if not inline:
-            panel += self.cards.card("the rule gives", subject, sent.returned, "gradient")
+            panel += card("the rule gives", subject, sent.returned, "gradient")
         if sent.returned.shape != target.shape:
             panel += f'<p class="note">{escape(broadcast_note(sent))}.</p>'
-            panel += self.cards.card("the sum is", subject, sent.amount, "gradient")
+            panel += card("the sum is", subject, sent.amount, "gradient")
+        if keeps_real_part(sent):
+            panel += card(f"{name(target)} is real, so it keeps", subject, sent.amount, "gradient")
         return panel
 
     def adding_up(self, sent: Contribution, before: Array | None, total: Array) -> str:
@@ -186,4 +209,12 @@ def heading(box: Value) -> str:
 
 
 def derivative(of: Value, by: Value) -> str:
-    return f'<span class="fraction"><span>∂{name(of)}</span><span>∂{name(by)}</span></span>'
+    return fraction(name(of), name(by))
+
+
+def fraction(top: str, bottom: str) -> str:
+    return f'<span class="fraction"><span>∂{top}</span><span>∂{bottom}</span></span>'
+
+
+def captioned(term: str, caption: str) -> str:
+    return f'<span class="captioned">{term}<small>{caption}</small></span>'

@@ -28,6 +28,7 @@ COLOURS = {
     "op": ("#fef3c7", "#92400e"),
 }
 INK, FAINT, PALE, GRADIENT = "#111827", "#4b5563", "#d1d5db", "#be123c"
+ALARM = "#7e22ce"
 
 
 class TooLarge(ValueError):
@@ -92,6 +93,9 @@ class Picture:
             f'edge [color="{FAINT}", penwidth=1.3, arrowsize=0.8, fontname="Helvetica-Bold", fontsize=14, '
             f'fontcolor="{GRADIENT}", dir={"forward" if self.room is None else "both"}]',
         ]
+        if self.story.anomaly and self.room is None:
+            caption = broken(textwrap.wrap(self.story.anomaly.sentence, 60))
+            lines.append(f'graph [label=<{caption}>, labelloc=t, fontname=Helvetica, fontcolor="{ALARM}"]')
         lines += [f"{box_id(box)} [id={box_id(box)}, label=<{self.label(box)}>]" for box in self.story.values]
         spine = set(self.spine())
         for arrow in self.arrows if arrows is None else arrows:
@@ -126,6 +130,16 @@ class Picture:
         rows.append(row(box, "value", block(box.value), INK))
         if box.grad is not None:
             rows.append(row(box, "grad", block(box.grad) if self.room is None else self.room[box], GRADIENT))
+        if self.story.anomaly and self.story.anomaly.box is box:
+            origin = self.story.anomaly.origin
+            words = [f"{origin.what} {'came in' if origin.how == 'given' else 'arose'} here"]
+            words += ["in the backward pass"] * (origin.how == "backward") + [f"at {origin.entry}"] * bool(
+                origin.where
+            )
+            mark = f'<font color="white"><b>{broken(words)}</b></font>'
+            rows.append(
+                f'<tr><td colspan="2" bgcolor="{ALARM}" id="anomaly" tooltip="anomaly">{mark}</td></tr>'
+            )
         return f'{frame} bgcolor="white">{"".join(rows)}</table>'
 
     def draw(self, form: str) -> bytes:

@@ -10,15 +10,16 @@ import numpy as np
 
 from .. import passes
 from ..arrays import Array
-from ..arrays.indexing import dense
+from ..arrays.indexing import ARRAY, dense, joined
 from ..arrays.writes import is_hollow
 from ..core import Node, Op
-from ..core.backward import ancestors
 from ..passes import backpropagate
-from ..passes.residuals import remember, values_of
+from ..passes.residuals import values_of
 from ..passes.watch import fitted, snapshot
+from .graph import copied
 from .names import Key, Names, key_of
-from .words import brief, call, few, is_numeric, printable, with_shape
+from .origins import Origin, gradient_origin, not_finite, recorded_maker, result_origin
+from .words import Named, brief, call, few, is_numeric, printable, with_shape
 
 PREFIXES = {"op": "v", "input": "x", "parameter": "p", "constant": "c"}
 
@@ -48,20 +49,29 @@ class Value:
         """`multiply(a, b)`, or the kind of a value that no op made."""
         if self.op is None:
             return self.kind
-        return call(self.op.name, few(self.operands, lambda operand: operand.name, 6), self.params)
+        operands, params = self.arguments
+        while operands and operands[-1].value is None:
+            operands.pop()
+        return call(self.op.name, few(operands, lambda operand: operand.name, 6), params)
+
+    @property
+    def arguments(self) -> tuple[list[Value], dict[str, Any]]:
+        """The operands and the params, with the arrays of an index back in their places."""
+        operands, params = list(self.operands), dict(self.params)
+        for key, item in params.items():
+            if count := sum(part is ARRAY for part in (item if type(item) is tuple else [item])):
+                params[key] = joined(item, [Named(operand.name) for operand in operands[-count:]])
+                del operands[-count:]
+        return operands, params
 
 
 class Step:
     """One op's turn in the backward pass."""
 
-    __slots__ = ("_operands", "_out", "_result", "_seen", "_sent")
+    __slots__ = ("_result", "_seen", "_sent")
 
     def __init__(self, seen: passes.Step, result: Value) -> None:
         self._seen, self._result = seen, result
-        self._out, self._operands = (
-            seen.node.out,
-            values_of(seen.node)[1],
-        )  # a later backward() clears the node
         self._sent: list[Contribution] = []
         for position, (parent, target) in enumerate(zip(seen.node.parents, result.operands)):
             if parent is not None:
@@ -98,7 +108,7 @@ class Step:
     def contributions(self) -> list[Any]:
         """What each operand received, in its own shape; None for one that needs no gradient."""
         amounts = {sent.position: np.array(sent.amount)[()] for sent in self._sent}
-        return [amounts.get(position) for position in range(len(self._operands))]
+        return [amounts.get(position) for position in range(len(self._result.operands))]
 
     def __repr__(self) -> str:
         return f"<Step {self.name} = {self._result.origin}, gradient {with_shape(self._seen.grad)}>"
@@ -124,59 +134,91 @@ class Contribution(NamedTuple):
     @property
     def amount(self) -> Array:
         with np.errstate(all="ignore"):  # as in the pass
-            return fitted(self.returned, self.step._operands[self.position])
+            return fitted(self.returned, self.target.value)
 
     @property
     def is_last(self) -> bool:
         return self.turn + 1 == len(self.target.received)
 
 
+class Anomaly(NamedTuple):
+    """Where a NaN or an infinity arose that reached the result or a gradient."""
+
+    box: Value
+    origin: Origin
+    reached: str
+
+    @property
+    def title(self) -> str:
+        return f"Where the {'NaN' if 'nan' in self.origin.what else 'infinity'} arose"
+
+    @property
+    def sentence(self) -> str:
+        where = f" ({self.origin.where})" if self.origin.where else ""
+        event = self.origin.event(self.box.operands[self.origin.position].name)
+        return f"At {self.box.name}, {event}{where}, and it reached {self.reached}."
+
+
 class Story:
     """The values that `root` came from, in the order they were made, and the steps of a backward pass."""
 
     def __init__(self, root: Node, value: Array, seed: Array, variables: Mapping[str, Any]) -> None:
-        nodes = ancestors(root)
-        if any(node.released for node in nodes):
-            raise RuntimeError(
-                "this graph was released by an earlier backward(): call explain() first, pass "
-                "retain_graph=True to backward(), or compute the result again, with detach() on any value "
-                "carried over from the last step"
-            )
-        remember(nodes)
+        copies = copied(root)
         self.values: list[Value] = []
         self.seed = seed
-        keys = {key for node in nodes for key in map(key_of, node.parents, node.args)}
-        self._names = names = Names(keys | {root}, variables)
+        self._originals = {copy: node for node, copy in copies.items()}
+        constants = {id(arg) for node in copies.values() for arg in node.args}
+        self._names = names = Names(copies.keys() | constants, variables)
         self._boxes: dict[Key, Value] = {}
-        for node in nodes:
+        root = copies[root]
+        for node in copies.values():
             if node.op is not None:
                 out, args = values_of(node)
                 operands = list(map(self._box, node.parents, args))
                 box = self._box(node, out)
-                box.op, box.operands, box.params = node.op, operands, node.params
+                box.op, box.operands, box.params = node.op, operands, dict(node.params)
         self.result = self._box(root, value)
         self.result.name = self.result.name or names.unique("result")
         for box in self.values:  # last, so that an invented name never takes a user's
             box.name = box.name or names.invented(PREFIXES[box.kind])
+        self.g = names.free("g", "grad", "g_in")  # what rules call the gradient that came in
+        self.taken = set(names.taken)
 
         sweep = backpropagate(root, seed, observe=True)
         self.steps = [Step(seen, self._boxes[seen.node]) for seen in sweep.steps]
         for node, grad in [*((seen.node, seen.grad) for seen in sweep.steps), *sweep.found.items()]:
             self._boxes[node].grad = grad
-        del self._names, self._boxes
+        self.anomaly = self._anomaly(root, sweep.steps, sweep.found) if self.steps else None
+        del self._names, self._boxes, self._originals
+
+    @np.errstate(all="ignore")
+    def _anomaly(self, root: Node, steps: list[passes.Step], found: dict[Node, Array]) -> Anomaly | None:
+        if origin := result_origin(root, self.result.value, self.seed != 0, recorded_maker):
+            return Anomaly(self._boxes[origin.node], origin, self.result.name)
+        ends = {
+            node: bad for node, grad in found.items() if node.op is None and (bad := not_finite(grad)).any()
+        }
+        if ends and (origin := gradient_origin(steps, ends, recorded_maker)):
+            return Anomaly(self._boxes[origin.node], origin, "a gradient")
+        return None
 
     def _box(self, node: Node | None, value: Array) -> Value:
         key = key_of(node, value)
         if key in self._boxes:
             return self._boxes[key]
-        name = self._names.given(node, value)
+        original = node and self._originals[node]
+        name = self._names.given(original, value)
         box = Value(len(self.values), "constant", self._names.unique(name) if name else "", value)
-        if node is None and not name and not (is_numeric(value) and np.ndim(value)):
+        if (
+            node is None
+            and not name
+            and not (is_numeric(value) and (np.ndim(value) or len(brief(value)) > 16))
+        ):
             box.name, box.literal = printable(brief(value)), True
             if value is not None:  # None stands for an absent operand, such as a bias
                 self.values.append(box)
             return box
-        if key in self._names.parameters:
+        if key_of(original, value) in self._names.parameters:
             box.kind = "parameter"
         elif node is not None:
             box.kind = "input" if node.op is None else "op"

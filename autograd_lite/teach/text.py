@@ -6,28 +6,36 @@ from collections.abc import Callable, Sequence
 from itertools import zip_longest
 from typing import Any
 
+import numpy as np
+
 from .rules import Rules
-from .story import Contribution, Step, Story, Value
+from .story import Contribution, Story, Value
 from .words import block, brief, few, is_short, shape_note, with_shape
 
+WIDEST_SENTENCE = 90
 GAP = "... {:,} more ..."
-WIDEST_COLUMN = 48  # a wider cell runs over, rather than push every other row out
+WIDEST_COLUMN = 48  # a longer name or call wraps, rather than push the numbers out of sight
 
 
 def as_text(story: Story, rows: int) -> str:
     def forward_row(box: Value) -> list[str]:
-        return [box.name, box.origin, str(box.shape), shown(box.value)]
+        return [wrapped(box.name), wrapped(box.origin), str(box.shape), shown(box.value)]
 
     def gradient_row(box: Value) -> list[str]:
-        return [box.name, str(box.shape), shown(box.grad), how_it_added_up(box)]
+        return [wrapped(box.name), str(box.shape), shown(box.grad), how_it_added_up(box)]
 
     named = [box for box in story.values if not box.literal]
-    steps = few(range(len(story.steps)), lambda i: step_text(i + 1, story.steps[i], rows), rows, GAP)
+    steps = few(range(len(story.steps)), lambda i: step_text(story, i, rows), rows, GAP)
     sections = {
         "Forward": table(["name", "from", "shape", "value"], named, forward_row, rows),
         "Backward": "\n".join([beginning(story), *steps]),
         "Gradients": table(["name", "shape", "gradient", ""], story.leaves, gradient_row, rows),
     }
+    if anomaly := story.anomaly:
+        turn = next(i for i, step in enumerate(story.steps) if step._result is anomaly.box)
+        sections[anomaly.title] = (
+            f"{textwrap.fill(anomaly.sentence, WIDEST_SENTENCE)}\n{step_text(story, turn, rows)}"
+        )
     return "\n\n".join(f"{title}\n{textwrap.indent(body, '  ')}" for title, body in sections.items())
 
 
@@ -38,38 +46,50 @@ def beginning(story: Story) -> str:
     return f"The pass starts at {name}, with a gradient of ones: it differentiates the sum of the entries."
 
 
-def step_text(count: int, step: Step, rows: int) -> str:
-    result = step._result
+def step_text(story: Story, turn: int, rows: int) -> str:
+    step = story.steps[turn]
+    result, rules = step._result, Rules(story, step)
     added = how_it_added_up(result)
-    lines = [beside("gradient in: g = ", result.grad) + (f"  ({added})" if added else "")]
-    rules = Rules(step)
+    lines = [beside(f"gradient in: {story.g} = ", result.grad) + (f"  ({added})" if added else "")]
     lines += few(step._sent, lambda sent: contribution_text(sent, rules), max(rows // 5, 4), GAP)
-    return f"\n{count}. {result.name} = {result.origin}\n" + textwrap.indent("\n".join(lines), "     ")
+    mark = (
+        f"  <-- {story.anomaly.origin.what} arose here"
+        if story.anomaly and story.anomaly.box is result
+        else ""
+    )
+    return f"\n{turn + 1}. {result.name} = {result.origin}{mark}\n" + textwrap.indent(
+        "\n".join(lines), "     "
+    )
 
 
 def contribution_text(sent: Contribution, rules: Rules) -> str:
-    rule, variables, numbers = rules.working(sent.position)
-    returned, target = with_shape(sent.returned), sent.target
-    if numbers is None or not is_short(sent.returned):
-        given = [
-            " = ".join(filter(None, [name, meaning, with_shape(value)]))
-            for name, value, meaning, is_gradient in variables
-            if not is_gradient
-        ]
-        lines = [
-            beside(f"{target.name} receives ", sent.returned),
-            "  rule: " + rule.replace("\n", "\n        "),
-        ]
-        lines += [f"  with: {'; '.join(given)}"] if given else []
-    else:
-        chain = " = ".join(dict.fromkeys([rule, numbers, returned]))
-        renamed = [f"{name} is {meaning}" for name, _, meaning, _ in variables if meaning]
-        lines = [f"{target.name} receives {chain}" + (f"  ({', '.join(renamed)})" if renamed else "")]
-    if sent.returned.shape != target.shape:
-        lines.append(beside(f"  {broadcast_note(sent)}: ", sent.amount))
+    working, target, returned = rules.working(sent.position), sent.target, sent.returned
+    notes = []
+    if is_short(local := rules.local(sent)):
+        notes.append(f"(local derivative {brief(local)})")
     if len(target.received) > 1:
-        lines[0] += f"  [{sent.turn + 1} of {len(target.received)} for {target.name}]"
+        notes.append(f"[{sent.turn + 1} of {len(target.received)} for {target.name}]")
+    if working.with_numbers and is_short(returned):
+        chain = " = ".join(dict.fromkeys([working.rule, working.with_numbers, brief(returned)]))
+        lines = ["  ".join([f"{target.name} receives {chain}", *notes])]
+    else:
+        rule = working.rule
+        if working.in_words:
+            rule = textwrap.fill(rule.replace("`", ""), WIDEST_SENTENCE, break_long_words=False)
+        lines = ["  ".join([beside(f"{target.name} receives ", returned), *notes])]
+        lines.append("  rule: " + rule.replace("\n", "\n        "))
+        for i, (name, value) in enumerate(working.variables.items()):
+            lines.append(beside(f"  {'     ' if i else 'with:'} {name} = ", value))
+    lines += [f"  {entry}" for entry in working.glossary]
+    if returned.shape != target.shape:
+        lines.append(beside(f"  {broadcast_note(sent)}: ", sent.amount))
+    if keeps_real_part(sent):
+        lines.append(beside(f"  {target.name} is real, so it keeps the real part: ", sent.amount))
     return "\n".join(lines)
+
+
+def keeps_real_part(sent: Contribution) -> bool:
+    return np.iscomplexobj(sent.returned) and not np.iscomplexobj(sent.target.value)
 
 
 def broadcast_note(sent: Contribution) -> str:
@@ -95,6 +115,10 @@ def term(sent: Contribution) -> str:
     return f"({text})" if sent.turn and text.startswith("-") else text
 
 
+def wrapped(text: str) -> str:
+    return textwrap.fill(text, WIDEST_COLUMN, subsequent_indent="  ")
+
+
 def shown(value: Any) -> str:
     return "\n".join(block(value, WIDEST_COLUMN))
 
@@ -109,7 +133,7 @@ def table(titles: list[str], boxes: Sequence[Value], cells: Callable[[Value], li
     entries = [titles, *(row.split("\t") for row in few(boxes, lambda box: "\t".join(cells(box)), rows, GAP))]
     lines = [line for row in entries for line in zip_longest(*map(str.splitlines, row), fillvalue="")]
     columns = zip(*(map(width, line) for line in lines if len(line) > 1))
-    widths = [max(room for room in column if room <= WIDEST_COLUMN) for column in columns]
+    widths = list(map(max, columns))
     return "\n".join(
         "  ".join(cell + " " * (room - width(cell)) for cell, room in zip(line, widths)).rstrip()
         for line in lines

@@ -2,8 +2,8 @@
 
 import re
 import textwrap
-from collections.abc import Callable, Iterable, Sequence
-from typing import Any, TypeVar
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
 
@@ -24,14 +24,16 @@ def number(x: Any, digits: int = 4) -> str:
     """A few significant digits, and no exponent where writing the number out is as short."""
     if isinstance(x, (int, np.integer, np.bool)):
         return str(x)
+    if isinstance(x, (complex, np.complexfloating)):
+        return f"{number(x.real, digits)}+{number(x.imag, digits)}j".replace("+-", "-")
     x = float(x) + 0.0  # -0.0 becomes 0.0
     return f"{x:.0f}" if 999 < abs(x) < 1e7 else f"{x:.{digits}g}"
 
 
 def is_numeric(item: Any) -> bool:
     if isinstance(item, (np.ndarray, np.generic)):
-        return item.dtype.kind in "fiub"
-    return isinstance(item, (int, float))
+        return item.dtype.kind in "fiubc"
+    return isinstance(item, (int, float, complex))
 
 
 def is_short(item: Any) -> bool:
@@ -77,6 +79,9 @@ def nested(item: Array) -> str:
 def summary(array: Array) -> str:
     if array.dtype == bool:
         return f"{np.count_nonzero(array)} of {array.size} True"
+    if array.dtype.kind == "c":
+        alike = (array == array.flat[0]).all()
+        return f"all {number(array.flat[0])}" if alike else f"complex, magnitudes {summary(abs(array))}"
     finite = array[np.isfinite(array)]
     parts = []
     if finite.size:
@@ -98,6 +103,12 @@ def shape_note(item: Any) -> str:
     return "" if is_spelled_out(item) or not is_numeric(item) else f", shape {item.shape}"
 
 
+class Named(NamedTuple):
+    """A setting that is a value of the graph, as an array in an index is."""
+
+    name: str
+
+
 def setting(item: Any) -> str:
     """An axis, an index or another argument that is not differentiated."""
     item = value_of(item)
@@ -106,6 +117,10 @@ def setting(item: Any) -> str:
     if isinstance(item, slice):
         parts = [item.start, item.stop] + ([] if item.step is None else [item.step])
         return ":".join("" if part is None else str(part) for part in parts)
+    if isinstance(item, Named):
+        return item.name
+    if hasattr(item, "_asdict"):
+        return call("", [], item._asdict())
     if type(item) in (tuple, list):
         inside = ", ".join(few(item, setting, 6))
         return f"[{inside}]" if type(item) is list else f"({inside}{',' * (len(item) == 1)})"
@@ -113,12 +128,16 @@ def setting(item: Any) -> str:
         return printable(repr(item))
     if item is Ellipsis:
         return "..."
-    return str(item) if isinstance(item, np.dtype) else f"<{type(item).__name__}>"
+    has_words = isinstance(item, np.dtype) or (isinstance(item, tuple) and "__str__" in vars(type(item)))
+    return str(item) if has_words else f"<{type(item).__name__}>"
 
 
-def call(op: str, operands: Iterable[str], settings: dict[str, Any]) -> str:
-    """`sum(x, axis=(0,))`. Settings that are off, or have nothing to show, are left out."""
-    texts = {key: setting(item) for key, item in settings.items() if item is not None and item is not False}
+def call(op: str, operands: Iterable[str], params: Mapping[str, Any]) -> str:
+    """`sum(x, axis=(0,))`. Params that are off, or have nothing to show, are left out."""
+    fields: dict[str, Any] = {}
+    for key, item in params.items():  # a record of settings, such as a window, is spelled out
+        fields |= item._asdict() if hasattr(item, "_asdict") and type(item) is not Named else {key: item}
+    texts = {key: setting(item) for key, item in fields.items() if item is not None and item is not False}
     given = [f"{key}={text}" for key, text in texts.items() if not re.search(r"<\w+>", text)]
     return f"{printable(op)}({', '.join([*operands, *given])})"
 

@@ -29,5 +29,5 @@ def test_a_cell_shows_the_picture_the_stepper_and_a_rule_from_another_cell(run):
     run("%precision 3\ncube = ag.primitive(lambda x: x**3, lambda g, out, x: 3*x*x*g)")
     shown = run("speed = ag.Tensor(2.0, requires_grad=True)\nag.explain(cube(speed))")
     assert ">speed</text>" in shown["image/svg+xml"] and ">12</text>" in shown["image/svg+xml"]
-    assert "speed receives 3*x*x*g = 3 * 2 * 2 * 1 = 12" in shown["text/plain"]
+    assert "speed receives 3 * speed * speed * g = 3 * 2 * 2 * 1 = 12" in shown["text/plain"]
     assert run("_.stepper()")["text/html"].startswith("<iframe")

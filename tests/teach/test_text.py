@@ -12,14 +12,16 @@ from .graphs import AWKWARD_NAMES, awkwardly_named, chain, scalar_expression, va
 def test_each_rule_is_written_out_with_its_numbers():
     text = str(ag.explain(scalar_expression()[0]))
     assert "b receives g * a = 1 * 3 = 3" in text
-    assert "a receives g * np.cos(x) = 0.2822 * np.cos(3) = -0.2794  (x is a)  [1 of 2 for a]" in text
+    assert (
+        "a receives g * np.cos(a) = 0.2822 * np.cos(3) = -0.2794  (local derivative -0.99)  [1 of 2" in text
+    )
     assert "2 contributions add up: -0.2794 + 7" in text
     assert text.isascii()  # any console can print it
 
 
 def test_a_negative_number_keeps_its_meaning_inside_a_rule():
     square = ag.primitive(lambda x: x**3, lambda g, out, x: g * 3 * x**2)
-    assert "g * 3 * x**2 = 1 * 3 * (-2) ** 2 = 12" in str(ag.explain(square(variable(-2.0))))
+    assert "g * 3 * x1 ** 2 = 1 * 3 * (-2) ** 2 = 12" in str(ag.explain(square(variable(-2.0))))
 
 
 def test_a_broadcast_is_pointed_out():
@@ -37,7 +39,7 @@ def test_only_the_branch_that_a_built_in_rule_took_is_shown():
     x = variable(3.0)
     square, cube = str(ag.explain(x**2)), str(ag.explain(x**3))
     assert "1 * (2 * 3) = 6" in square
-    assert "1 * (3 * 3 ** (3 - 1)) = 27" in cube
+    assert "1 * (3 * 3 ** 2) = 27" in cube
     assert "isinstance" not in square + cube
 
 

@@ -46,18 +46,42 @@ def tanh_gate(x: Tensor) -> Any:
 
 
 def soft_ramp(x: Tensor, beta: float, threshold: float) -> Any:
+    """`x` receives `g * sigmoid(beta * x)`, or just `g` past the threshold."""
     return np.where(x * beta > threshold, x, log1p_exp(x * beta) / beta)
 
 
-leaky = with_kernel("leaky_relu", lambda x, slope: np.where(x > 0, x, x * slope), 8)
-exponential = with_kernel(
-    "elu", lambda x, alpha: np.where(x > 0, x, alpha * np.expm1(np.where(x > 0, 0, x))), 8
-)
+def leaky_ramp(x: Tensor, slope: float) -> Any:
+    """`x` receives `g` where `x > 0`, and `g * slope` elsewhere."""
+    return np.where(x > 0, x, x * slope)
+
+
+def exponential_ramp(x: Tensor, alpha: float) -> Any:
+    """`x` receives `g` where `x > 0`, and `g * alpha * exp(x)` elsewhere."""
+    return np.where(x > 0, x, alpha * np.expm1(np.where(x > 0, 0, x)))
+
+
+def times_sigmoid(x: Tensor) -> Any:
+    """`x` receives `g * sigmoid(x) * (1 + x * (1 - sigmoid(x)))`."""
+    return x * x.sigmoid()
+
+
+def times_normal_cdf(x: Tensor) -> Any:
+    """`x` receives `g * (cdf(x) + x * pdf(x))`, for the standard normal distribution."""
+    return x * normal_cdf(x)
+
+
+def times_tanh_gate(x: Tensor) -> Any:
+    """`x` receives `g * (gate(x) + x * gate'(x))`, where the gate is a tanh that is close to the normal cdf."""
+    return x * tanh_gate(x)
+
+
+leaky = with_kernel("leaky_relu", leaky_ramp, 8)
+exponential = with_kernel("elu", exponential_ramp, 8)
 smooth = with_kernel("softplus", soft_ramp, 8)
-self_gated = with_kernel("silu", lambda x: x * x.sigmoid(), 8)
+self_gated = with_kernel("silu", times_sigmoid, 8)
 GELUS = {
-    "none": with_kernel("gelu", lambda x: x * normal_cdf(x), 16),
-    "tanh": with_kernel("gelu_tanh", lambda x: x * tanh_gate(x), 16),
+    "none": with_kernel("gelu", times_normal_cdf, 16),
+    "tanh": with_kernel("gelu_tanh", times_tanh_gate, 16),
 }
 
 

@@ -83,9 +83,15 @@ def with_weights(
     return weights @ value if mask is None else masked_matmul(weights, value, allowed), weights
 
 
-def attend(*operands: Any, **params: Any) -> Tensor:
-    """Each query's mean of the values, weighted by the softmax of its products with the keys."""
-    return with_weights(*operands, **params)[0]
+def attend(query: Tensor, key: Tensor, value: Tensor, mask: Any, seed: Any, **params: Any) -> Tensor:
+    """Each query's mean of the values, weighted by the softmax of its products with the keys.
+
+    `query` receives `gS @ key`, scaled, where gS is `g @ value.T` taken back through the softmax.
+    `key` receives `gS.T @ query`, scaled, where gS is `g @ value.T` taken back through the softmax.
+    `value` receives `P.T @ g`, where P holds the attention weights.
+    `mask` receives `g @ value.T`, taken back through the softmax.
+    """
+    return with_weights(query, key, value, mask, seed, **params)[0]
 
 
 def settings(causal: bool, scale: float, p: float) -> tuple[bool, float, int, float]:

@@ -28,14 +28,23 @@ def with_bias(out: Array, bias: Array) -> Array:
 
 
 def filter_patches(x: Array, weight: Array, bias: Array, window: Window, groups: int) -> Array:
-    """The filters times the patches."""
+    """The filters times the patches.
+
+    `x` receives a copy of `weight` at each window, scaled by that window's entry of `g`, added up where
+    windows overlap. `weight` receives the sum of the windows of `x`, each scaled by its entry of `g`. `bias`
+    receives the sum of `g` over the batch and the positions.
+    """
     patches = unfold(np.moveaxis(x, 0, -1), window=window)
     columns = patches.reshape(groups, math.prod(weight.shape[1:]), math.prod(window.out) * len(x))
     return with_bias((filters(weight, groups) @ columns).reshape(len(weight), *window.out, len(x)), bias)
 
 
 def spread_filters(x: Array, weight: Array, bias: Array, window: Window, groups: int) -> Array:
-    """The adjoint: each entry scales the filters, and their copies are added where they overlap."""
+    """The adjoint: each entry scales the filters, and their copies are added where they overlap.
+
+    `x` receives the convolution of `g` with `weight`. `weight` receives the sum of the windows of `g`, each
+    scaled by its entry of `x`. `bias` receives the sum of `g` over the batch and the positions.
+    """
     columns = np.moveaxis(x, 0, -1).reshape(groups, len(weight) // groups, math.prod(window.out) * len(x))
     shape = (groups * weight.shape[1], *window.kernel, *window.out, len(x))
     return with_bias(fold((filters(weight, groups).mT @ columns).reshape(shape), window=window), bias)

@@ -55,6 +55,11 @@ def pair(name: str, input: Any, target: Any) -> list[Any]:
     return [x, y]
 
 
+def mean_square_of_difference(x: Array, y: Array) -> Array:
+    """`x` receives `g * 2 * (x - y) / x.size`. `y` receives `g * 2 * (y - x) / x.size`."""
+    return np.square(x - y).mean()
+
+
 def squared_error(x: Array, y: Array, save: bool) -> tuple[Array, Array]:
     error = large.subtract(x, y)
     return sum_over(large.multiply(error, error), None) / x.size, error
@@ -67,7 +72,7 @@ def squared_error_vjp(g: Array, out: Any, wanted: Any, x: Array, y: Array) -> tu
 
 mean_squared_error = fused(
     "mse_loss",
-    lambda x, y: np.square(x - y).mean(),
+    mean_square_of_difference,
     squared_error,
     squared_error_vjp,
     lambda x, y: kernels.serves(x.dtype, x.size),
@@ -203,6 +208,9 @@ def nll_forward(log_p: Array, labels: Array, ignore_index: int, mean: bool) -> A
 
 
 def nll_rule(g: Array, out: Array, log_p: Array, labels: Array, ignore_index: int, mean: bool) -> Array:
+    """`log_p` receives `-g` at each row's label in `labels`, divided by the number of rows for a mean, and 0
+    elsewhere.
+    """
     kept = labels != ignore_index
     share = (g / np.maximum(kept.sum(), 1)).astype(g.dtype) if mean else g[:, None]
     return np.where(np.where(kept, labels, -1)[:, None] == np.arange(log_p.shape[1]), -share, 0)
@@ -221,6 +229,13 @@ def batch_nll(op: Op, mapped: Mapped, *operands: Array, ignore_index: int, mean:
 nll = Op("nll", nll_forward, nll_rule, None, selects=True, reads_out=False, reads_args=False, batch=batch_nll)
 
 
+def nll_of_softmax(x: Array, labels: Array, ignore_index: int, mean: bool) -> Array:
+    """`x` receives `g * (softmax(x) - one_hot(labels))`, divided by the number of rows for a mean, and 0 in
+    ignored rows.
+    """
+    return nll(quick_log_softmax(x, axis=(1,)), labels, ignore_index=ignore_index, mean=mean)
+
+
 def logits_forward(x: Array, labels: Array, save: bool, ignore_index: int, mean: bool) -> tuple[Array, ...]:
     count = np.int64(max(np.count_nonzero(kept_labels(labels, x.shape[1], ignore_index)), 1))
     found = kernels.softmax.cross_entropy(x, labels, ignore_index)
@@ -235,7 +250,7 @@ def logits_backward(
 
 nll_of_logits = fused(
     "cross_entropy",
-    lambda x, labels, **options: nll(quick_log_softmax(x, axis=(1,)), labels, **options),
+    nll_of_softmax,
     logits_forward,
     logits_backward,
     lambda x, labels, **options: kernels.serves(x.dtype, 16 * x.size),

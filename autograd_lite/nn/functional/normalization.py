@@ -53,7 +53,12 @@ def along_channels(item: Any, ndim: int) -> Any:
 
 
 def normalized_rows(x: Tensor, weight: Any, bias: Any, axes: int, eps: float, centre: bool) -> Any:
-    """Over the last `axes` axes."""
+    """Over the last `axes` axes.
+
+    `x` receives `g` times any weight, less its part along the normalized row and, if centred, its mean, over
+    the row's deviation. `weight` receives `g` times the normalized values, summed over the rows. `bias`
+    receives `g`, summed over the rows.
+    """
     axis = tuple(range(x.ndim - axes, x.ndim))
     x = centred(x, axis)[0] if centre and x.size else x
     return affine(x / root_mean_square(x, axis=axis, eps=eps), weight, bias)
@@ -63,6 +68,10 @@ def normalized_channels(x: Tensor, weight: Any, bias: Any, groups: int | None, e
     """Over each sample's groups of channels; or if `groups` is None, over each channel of the whole batch.
 
     It also gives the means and the variances.
+
+    `x` receives `g` times any weight, less its mean and its part along the normalized values, over the
+    deviation. `weight` receives `g` times the normalized values, summed for each channel. `bias` receives
+    `g`, summed for each channel.
     """
     parts = x if groups is None else x.reshape(len(x), groups, math.prod(x.shape[1:]) // groups)
     axis = (0, *range(2, x.ndim)) if groups is None else (2,)
@@ -74,7 +83,11 @@ def normalized_channels(x: Tensor, weight: Any, bias: Any, groups: int | None, e
 
 
 def rescaled(x: Tensor, mean: Any, scale: Any, bias: Any) -> Any:
-    """Each channel's `mean` goes first, while a large one still cancels exactly."""
+    """Each channel's `mean` goes first, while a large one still cancels exactly.
+
+    `x` receives `g * scale`. `mean` receives `-g * scale`, summed for each channel. `scale` receives `g * (x
+    - mean)`, summed for each channel. `bias` receives `g`, summed for each channel.
+    """
     mean, scale, bias = (along_channels(item, x.ndim) for item in (mean, scale, bias))
     return affine(x - mean, scale, bias)
 

@@ -85,7 +85,10 @@ unpick: Op = Op(
 
 
 def window_maxima(x: Array, window: Window | Bins, indices: bool) -> tuple[Array, Array]:
-    """Each window's maximum, and the number of its pixel, which a kernel leaves out unless `indices`."""
+    """Each window's maximum, and the number of its pixel, which a kernel leaves out unless `indices`.
+
+    `x` receives each entry of `g` at the first maximum of its window, and 0 elsewhere.
+    """
     chosen = choose(constant(x), window=window)
     return pick(x, chosen, window=window), chosen
 
@@ -104,7 +107,10 @@ def sum_pool(x: Array, window: Window | Bins) -> Array:
 
 
 def window_means(x: Array, window: Window | Bins, count_include_pad: bool, divisor: int | None) -> Array:
-    """Each window's sum, over its area or a given divisor."""
+    """Each window's sum, over its area or a given divisor.
+
+    `x` receives each entry of `g`, divided as the sum was, at every place in its window.
+    """
     wide = x.astype(np.float32) if x.dtype == np.float16 else x
     out = sum_pool(wide, window) / np.array(divisor or areas(window, count_include_pad), wide.dtype)
     return out if wide is x else out.astype(x.dtype)

@@ -67,6 +67,10 @@ def layer(
 
     `initial` is (parts of the state, directions, batch, size). Each direction has four `weights`, and its own
     columns of the result. The second runs backward in time.
+
+    `x` receives the gradient of the gates at each of its time steps, times the input weights. `initial`
+    receives the gradient of the state, carried back through every time step. `weights` receives the sum over
+    the time steps of the gates' gradient, times the input or state that it multiplied.
     """
     if batch_first:
         out = layer(

@@ -69,7 +69,10 @@ def interpolate(
 
 
 def weighted_taps(x: Any, axes: tuple[Sampling, ...]) -> Any:
-    """Along each of the last axes in turn, the weighted sum of each entry's taps."""
+    """Along each of the last axes in turn, the weighted sum of each entry's taps.
+
+    `x` receives each entry of `g` at the pixels that it was made from, with the same weights.
+    """
     for axis, (positions, weights) in enumerate(map(taps, axes), -len(axes)):
         if len(positions) == 1:
             x = np.take(x, positions[0], axis)
