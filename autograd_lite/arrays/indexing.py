@@ -240,13 +240,18 @@ def dense(g: Array) -> Array:
 
 
 def getitem_rule(g: Array, out: None, wanted: Sequence[Any], x: Array, *arrays: Array, index: Any) -> Any:
+    """`x` receives zeros, with `g` added at `[index]`, where the entries were read."""
     return Scattered(x, None, [(index, arrays, g)]), *[None] * len(arrays)
 
 
 def setitem_rule(
     g: Array, out: None, wanted: Sequence[Any], x: Array, values: Array, *arrays: Array, index: Any
 ) -> Any:
-    """A loop of writes hands one array down its whole chain, so that each costs only what it wrote."""
+    """A loop of writes hands one array down its whole chain, so that each costs only what it wrote.
+
+    `x` receives `g`, with zeros at `[index]`, which was overwritten.
+    `values` receives `g[index]`, for the writes that lasted.
+    """
     g = g if isinstance(g, Scattered) else Scattered(x, owned(g))
     total, where = g.writable(), joined(index, arrays)
     taken = total[where].copy()

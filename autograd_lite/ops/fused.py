@@ -5,11 +5,11 @@ from functools import wraps
 from typing import Any
 
 from ..arrays import Array, constant, fresh, node_of
-from ..core import RECORDER, JointOp, Node, Op, Tensor, as_tensor, interpreter, recording
+from ..core import RECORDER, JointOp, Node, Op, Tensor, as_tensor, recording
 from ..core.graph import next_order
 from ..passes import Sweeps
 from ..passes.discard import expanded
-from ..passes.watch import Client, clients
+from ..passes.watch import expands
 
 
 class Defined(dict[str, Any]):
@@ -49,23 +49,11 @@ def fused(
     With `reads_out=False` the first of `out` is None; with `reads_args=False` the arrays give only shapes.
     """
 
-    def pull(
-        g: Array, *arrays: Array, count: int, wanted: Sequence[bool], **params: Any
-    ) -> tuple[Array, ...]:
-        grads = backward(g, arrays[:count], wanted, *arrays[count:], **params)
-        return tuple(grad for grad, want in zip(grads, wanted) if want)
-
-    pullback = JointOp(f"{name} backward", pull)
-
     def rule(g: Array, out: Any, wanted: Sequence[Any], *args: Array, save: bool, **params: Any) -> Any:
         if not isinstance(g, Tensor):
             return backward(g, out, wanted, *args, **params)
-        if recording.get() or expands():
-            xs, y = expanded(kernel, args, wanted, params | {"save": save})
-            grads = Sweeps([y], [x for x, want in zip(xs, wanted) if want])([g], bool(recording.get()))
-        else:  # a tracer is listening, so the kernel must go through the door too
-            flags = tuple(map(bool, wanted))
-            grads = pullback(*map(constant, (g, *out, *args)), count=len(out), wanted=flags, **params)
+        xs, y = expanded(kernel, args, wanted, params | {"save": save})
+        grads = Sweeps([y], [x for x, want in zip(xs, wanted) if want])([g], bool(recording.get()))
         remaining = iter(grads)
         return [next(remaining) if want else None for want in wanted]
 
@@ -87,7 +75,3 @@ def fused(
 
     call.__doc__ = definition.__doc__
     return call
-
-
-def expands() -> bool:
-    return isinstance(interpreter.get(), Client) and any(client.expands for client in clients())

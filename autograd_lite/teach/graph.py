@@ -17,8 +17,8 @@ from ..core.backward import ancestors, first
 from ..core.graph import new_node
 from ..ops.fused import Defined
 from ..passes.discard import expanded
-from ..passes.routes import between
 from ..passes.residuals import remember
+from ..passes.routes import between
 
 
 def copied(root: Node) -> dict[Node, Node]:

@@ -41,13 +41,18 @@ def scale(p: float) -> float:
     return 1 / (1 - p) if p < 1 else 0.0
 
 
+def survivors_scaled(x: Array, seed: Array, p: float) -> Array:
+    """`x` receives `g / (1 - p)` at the entries that were kept, and 0 at those that were dropped."""
+    return x * survivors(seed, shape=x.shape, p=p) * scale(p)
+
+
 def thinned(x: Array, seed: Array, p: float) -> Array:
     return kernels.dropout.dropout(x, int(seed), threshold(p), scale(p))
 
 
 dropped = fused(
     "dropout",
-    lambda x, seed, p: x * survivors(seed, shape=x.shape, p=p) * scale(p),
+    survivors_scaled,
     lambda x, seed, save, p: (thinned(x, seed, p),),
     lambda g, out, wanted, x, seed, p: (thinned(g, seed, p), None),
     lambda x, seed, p: kernels.serves(x.dtype, 8 * x.size),
