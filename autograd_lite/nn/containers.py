@@ -14,14 +14,18 @@ import numpy as np
 
 from ..core import Tensor
 from .module import Module, Parameter
+from .nesting import unwrapped
 
 
 class Container(Module):
     _entry_kind: type = Module  # of the attributes that are entries
 
+    def _is_entry(self, item: Any) -> bool:
+        return isinstance(unwrapped(item, (Module,)), self._entry_kind)
+
     def _entry(self, item: Any) -> Any:
         """`item` as it is kept."""
-        if not isinstance(item, Module):
+        if not self._is_entry(item):
             raise TypeError(
                 f"{type(self).__name__} holds modules such as nn.ReLU(), not {item!r}: wrap a function in a "
                 "Module, unpack a list with *, and fill a gap with nn.Identity()"
@@ -29,7 +33,7 @@ class Container(Module):
         return item
 
     def _items(self) -> dict[str, Any]:
-        return {name: item for name, item in vars(self).items() if isinstance(item, self._entry_kind)}
+        return {name: item for name, item in vars(self).items() if self._is_entry(item)}
 
 
 class OfParameters(Container):
@@ -49,10 +53,12 @@ class ListContainer(Container):
 
     def __setattr__(self, name: str, value: Any) -> None:
         names, new, old = self._entry_names, name not in vars(self), vars(self).get(name)
+        if self._is_entry(old) and value is not None:
+            value = self._entry(value)
         super().__setattr__(name, value)
-        if new and isinstance(value, self._entry_kind):
+        if new and self._is_entry(value):
             names.append(name)
-        elif isinstance(value, self._entry_kind) != isinstance(old, self._entry_kind):
+        elif self._is_entry(value) != self._is_entry(old):
             del vars(self)["_entry_names"]
 
     def __delattr__(self, name: str) -> None:
@@ -194,7 +200,7 @@ class DictContainer(Container):
         return reversed(self._items())
 
     def __contains__(self, key: str) -> bool:
-        return isinstance(vars(self).get(key), self._entry_kind)
+        return self._is_entry(vars(self).get(key))
 
     def __getitem__(self, key: str) -> Any:
         if key not in self:

@@ -16,7 +16,7 @@ from ..core import Tensor, as_tensor, numeric_array, value_of
 from .habits import METHODS, Absent
 from .hooks import Hook, Hooks
 from .inputs import InputError
-from .nesting import PLAIN, Search
+from .nesting import PLAIN, Search, unwrapped
 from .settings import FLAG
 
 T = TypeVar("T")
@@ -49,7 +49,7 @@ class Parameter(Tensor):
         LIVE.parameters_made += 1
 
 
-# A name, a module or parameter, and whether it is inside a plain list, tuple or dict.
+# A name, a module or parameter, and whether it is inside a plain list, tuple or dict, or a wrapper.
 Member = tuple[str, Any, bool]
 
 
@@ -318,6 +318,8 @@ def members(module: Module) -> list[Member]:
                     (Module, Parameter), (len(LIVE.modules), LIVE.parameters_made), module._member_search
                 )
             found += [(path, inner, True) for path, inner in search.items(name, item)]
+        elif callable(item) and isinstance(inner := unwrapped(item, (Module,)), Module):
+            found.append((name, inner, True))
     if module._member_search is not None or (search is not None and search.data):
         vars(module)["_member_search"] = search
     return found

@@ -26,10 +26,10 @@ class Search:
         if id(container) in outer or (len(container) > SHORT and self.is_data(name, container)):
             return
         for key, item in entries(container):
-            if isinstance(item, self.kinds):
-                yield f"{name}.{key}", item
-            elif isinstance(item, PLAIN):
+            if isinstance(item, PLAIN):
                 yield from self.items(f"{name}.{key}", item, (*outer, id(container)))
+            elif isinstance(inner := unwrapped(item, self.kinds), self.kinds):
+                yield f"{name}.{key}", inner
 
     def is_data(self, name: str, container: Any) -> bool:
         known, length = self.earlier.pop(name, (None, 0))
@@ -42,6 +42,13 @@ class Search:
         return True
 
 
+def unwrapped(item: Any, kinds: tuple[type, ...]) -> Any:
+    """What is inside a wrapper such as `ag.jit(layer)` or `ag.checkpoint(layer)`, down to one of `kinds`."""
+    if callable(item) and not isinstance(item, kinds) and "__wrapped__" in getattr(item, "__dict__", ()):
+        return unwrapped(item.__wrapped__, kinds)
+    return item
+
+
 def entries(container: Any) -> Iterable[tuple[Any, Any]]:
     return container.items() if isinstance(container, dict) else enumerate(container)
 
@@ -51,11 +58,14 @@ def values(container: Any) -> Any:
 
 
 def holds(level: Any, kinds: tuple[type, ...]) -> bool:
-    """Whether one of these values, at any depth, is of one of `kinds`."""
+    """Whether one of these values, at any depth, is of one of `kinds` or could wrap one."""
     seen: set[int] = set()
     while True:
         types = set(map(type, level))
-        if any(issubclass(each, kinds) for each in types):
+        if any(
+            issubclass(each, kinds) or any("__call__" in vars(base) for base in each.__mro__)
+            for each in types
+        ):
             return True
         if not any(issubclass(each, PLAIN) for each in types):
             return False

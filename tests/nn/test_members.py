@@ -2,6 +2,7 @@
 
 import copy
 import dataclasses
+import gc
 import pickle
 from collections import OrderedDict, namedtuple
 
@@ -91,6 +92,7 @@ class Read(dict):
 
 
 def test_data_is_not_read_again_as_it_grows():
+    gc.collect()  # data is read again when the number of modules changes
     vocabulary = Read(10_000)
     net = module(inner=module(tables={"words": vocabulary}, fc=nn.Linear(1, 1)))
     net.train()
@@ -172,6 +174,20 @@ def test_a_complex_value_keeps_its_imaginary_part_or_is_refused():
     assert weights[0].item() == 2j
 
 
+@pytest.mark.parametrize("wrap", [ag.jit, ag.checkpoint, ag.vmap, lambda f: ag.jit(ag.checkpoint(f))])
+def test_a_layer_inside_a_transform_is_found(wrap):
+    a, b, c = (nn.Linear(1, 1, bias=False) for _ in range(3))
+    net = module(quick=wrap(a), a=a, b=wrap(b), many=[wrap(c), *[None] * 50]).eval()
+    assert list(net.state_dict()) == ["a.weight", "b.weight", "many.0.weight"]
+    assert not c.training
+    net.forward = lambda x: net.many[0](net.b(x))
+    for k in (2.0, 3.0):
+        assert (
+            nn.functional_call(net, {"b.weight": [[k]], "many.0.weight": [[5.0]]}, np.ones((1, 1))).item()
+            == 5 * k
+        )
+
+
 def test_get_submodule():
     net = module(blocks=[nn.Sequential(nn.ReLU())], fc=nn.Linear(1, 1))
     assert all(net.get_submodule(name) is each for name, each in net.named_modules())
@@ -220,6 +236,11 @@ def test_a_list_container_acts_as_a_list(kind):
 def test_a_sequential_follows_its_attributes():
     model = nn.Sequential(OrderedDict(a=nn.Tanh(), b=nn.ReLU()))
     model.add_module("c", nn.Sigmoid())
+    model.c = ag.checkpoint(model.c)
+    with pytest.raises(TypeError, match="holds modules"):
+        model.b = F.relu
+    assert model([-1.0]).item() == 0.5
+    model.c = nn.Sigmoid()
     model.a = None
     del model.b
     model.a = nn.Hardtanh()
@@ -298,6 +319,16 @@ def test_functional_call_gives_the_gradients_of_a_model_with_those_values():
         nn.functional_call(model, params, np.ones(3))
     assert all(a is b and a.grad is None for a, b in zip(model.parameters(), held, strict=True))
     np.testing.assert_equal(model.state_dict(), before)
+
+
+def test_functional_call_under_jit_and_vmap():
+    model, xs = Tied().astype(float), np.random.default_rng(0).normal(size=(3, 2))
+    gradient = ag.grad(lambda params, x: nn.functional_call(model, params, x))
+    quick = ag.jit(ag.vmap(gradient, (None, 0)))
+    for scale in (1, -2):
+        params = {name: scale * p.numpy() for name, p in model.named_parameters()}
+        for name, each in quick(params, xs).items():
+            assert_allclose(each, [gradient(params, x)[name] for x in xs])
 
 
 def test_functional_call_differentiates_through_a_step():

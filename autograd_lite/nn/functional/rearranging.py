@@ -86,5 +86,5 @@ def unflatten(input: Any, axis: int, sizes: Sequence[int]) -> Tensor:
         axis, known = axis % x.ndim, math.prod(size for size in sizes if size != -1)
         parts = [x.shape[axis] // max(known, 1) if size == -1 else size for size in sizes]
         if math.prod(parts) == x.shape[axis] and list(sizes).count(-1) < 2:
-            return x.reshape(*x.shape[:axis], *parts, *x.shape[axis + 1 :])
+            return as_tensor(x.reshape(*x.shape[:axis], *parts, *x.shape[axis + 1 :]))
     raise InputError(f"cannot split axis {axis} of an input of shape {x.shape} into {tuple(sizes)}")

@@ -41,4 +41,4 @@ def cosine_similarity(x1: Any, x2: Any, axis: int = 1, eps: float = 1e-8) -> Ten
             own[axis] = shape[axis]
         return normalize(np.broadcast_to(x, own), 2, axis, eps)
 
-    return (unit(a) * unit(b)).sum(axis)
+    return as_tensor((unit(a) * unit(b)).sum(axis))
