@@ -13,7 +13,7 @@ import numpy as np
 
 from . import shares, winograd
 from .layout import Array, channels_last, to_first, to_last
-from .panels import CHUNK, DEPTH, LONGEST, Job, Plan, apply, correlate, cut, even, grid, make_plan
+from .panels import CHUNK, DEPTH, LONGEST, Job, Plan, apply, correlate, cut, even, grid, make_plan, multiple
 from .product import column_sums, matmul
 from .simd import BYTES
 from .tiles import routine
@@ -109,12 +109,14 @@ def plan(
     if kind == "weight":
         # Threads share out the panels if they can, as each chunk of the pixels costs a copy of the weight.
         blocks = groups * -(-channels // block)
-        panels, pitch, _ = cut(dtype, width, blocks, pixels, LONGEST, 1)
+        panels, pitch, _ = cut(dtype, width, channels, taps, blocks, pixels, LONGEST, 1)
         chunks = -(-pixels // LONGEST)
         if (tasks := blocks * panels * chunks) % team and tasks < 8 * team:
-            chunks = -(-chunks // team) * team
+            chunks = multiple(chunks, team)
     else:
-        panels, pitch, chunks = cut(dtype, width, groups, pixels, max(CHUNK, 150 * count), team)
+        panels, pitch, chunks = cut(
+            dtype, width, channels, taps, groups, pixels, max(CHUNK, 150 * count), team
+        )
     x_taps, panel = (
         c_strides((*window.kernel, width * (kind == "fold"))),
         c_strides((block, *window.kernel, pitch)),

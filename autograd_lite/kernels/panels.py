@@ -314,19 +314,30 @@ def even(length: int, most: int) -> int:
 
 
 def cut(
-    dtype: np.dtype[Any], width: int, groups: int, pixels: int, chunk: int, team: int
+    dtype: np.dtype[Any],
+    width: int,
+    channels: int,
+    taps: int,
+    groups: int,
+    pixels: int,
+    chunk: int,
+    team: int,
 ) -> tuple[int, int, int]:
-    """The panels, their pitch and the chunks, so that a team of threads gets equal work."""
+    """The panels, their pitch and the chunks, so that a team of threads gets equal work.
+
+    Threads share out the pixels, as the kernels before and after do, and so find them in their own caches.
+    If the weights are the larger, they share out the panels, as the optimizer does.
+    """
     count = BYTES // dtype.itemsize
     vectors, chunks = -(-width // count), max(pixels // chunk, 1)
-    panels = -(-vectors // WIDEST)
-    tasks = groups * panels * chunks
-    if tasks % team and tasks < 8 * team:
-        more = -(-panels // team) * team
-        if chunks == 1 and pixels < 128 and 2 * more <= vectors:  # few pixels would not pay for packing twice
-            panels = more
-        else:
-            chunks = -(-chunks // team) * team
-    elif chunks == 1 and pixels >= 128 * team and vectors % panels and panels < 8 * team:
-        chunks = team  # panels of unequal widths
-    return panels, -(-vectors // panels) * count, chunks
+    panels, step = -(-vectors // WIDEST), team
+    if groups >= team or pixels < 12 * team or pixels * (channels + width) < 1.5 * channels * taps * width:
+        if groups == 1 and 2 * multiple(panels, team) <= vectors:
+            panels = multiple(panels, team)
+        step = 1 if groups * panels * chunks >= 8 * team else team // math.gcd(team, groups * panels)
+    return panels, -(-vectors // panels) * count, min(multiple(chunks, step), pixels)
+
+
+def multiple(number: int, of: int) -> int:
+    """The least one that is no smaller than `number`."""
+    return -(-number // of) * of

@@ -139,7 +139,7 @@ def plan(dtype: np.dtype[Any], shape: Sizes, width: int, a: Sizes, b: Sizes, tea
     """For an `a` of this shape, with at most two leading axes, and operands of these strides in bytes."""
     stack, groups, height, depth = (1, 1, *shape)[-4:]
     a, b = (tuple(stride // dtype.itemsize for stride in (0, 0, *strides)[-4:]) for strides in (a, b))
-    panels, pitch, chunks = cut(dtype, width, stack * groups, height, CHUNK, team)
+    panels, pitch, chunks = cut(dtype, width, depth, 1, stack * groups, height, CHUNK, team)
     sizes = depth, even(depth, DEPTH), width, panels, pitch, chunks
     job = Job(routine(dtype), *sizes, b[3], b[2], a[3], groups, a[1], b[1], height * width, stack, a[0], b[0])
     grids = [grid((0, 0), [(height, a[2], width)]), grid((0, 0), [], (0, a[3], pitch))]
