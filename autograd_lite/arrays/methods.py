@@ -9,11 +9,13 @@ import numpy as np
 
 from ..core import Op, Tensor
 from ..core.graph import NO_PARAMS, NUMBERS, current
+from ..kernels.large import LARGE
 from .access import attached
 from .dispatch import FUNCTIONS, call_function, call_ufunc
 from .labels import is_foreign
 from .writes import update_with
 
+FOR_LARGE: dict[object, Op] = {}  # ops that have a twin on the thread pool
 OPERATORS = {
     np.add: "add",
     np.subtract: "sub",
@@ -47,12 +49,12 @@ def operators(ufunc: np.ufunc, op: Callable[..., Any]) -> tuple[Callable[[Tensor
     ready = NUMBERS | {Tensor} if isinstance(op, Op) else frozenset()  # operands that need no second look
 
     def forward(self: Tensor, other: Any) -> Any:
-        if type(other) in ready:
+        if type(other) in ready and self._value.size < LARGE:
             return current().apply(op, (self, other), NO_PARAMS)
         return mixed(self, other)
 
     def reflected(self: Tensor, other: Any) -> Any:
-        if type(other) in ready:
+        if type(other) in ready and self._value.size < LARGE:
             return current().apply(op, (other, self), NO_PARAMS)
         return mixed(other, self)
 
@@ -63,9 +65,16 @@ def operators(ufunc: np.ufunc, op: Callable[..., Any]) -> tuple[Callable[[Tensor
     def mixed(a: Any, b: Any) -> Any:
         if getattr(b, "__array_ufunc__", True) is None:  # NumPy's way of asking to handle the operator
             return NotImplemented
-        return call_ufunc(ufunc, "__call__", (a, b), {}) if is_foreign(a) or is_foreign(b) else op(a, b)
+        if is_foreign(a) or is_foreign(b):
+            return call_ufunc(ufunc, "__call__", (a, b), {})
+        pooled = is_large(a) or is_large(b)
+        return (FOR_LARGE.get(op, op) if pooled else op)(a, b)
 
     return forward, reflected, in_place
+
+
+def is_large(x: object) -> bool:
+    return isinstance(x, Tensor) and x._value.size >= LARGE and x.dtype == np.float32
 
 
 def method(function: Any) -> Callable[..., Tensor]:

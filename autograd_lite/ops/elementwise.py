@@ -1,6 +1,8 @@
 """Smooth ops that work entry by entry. A rule is `g` times the derivative; the pass undoes broadcasting."""
 
+import copy
 import math
+import operator
 import operator
 from collections.abc import Callable
 from typing import Any
@@ -9,6 +11,7 @@ import numpy as np
 
 from .. import kernels
 from ..arrays import FUNCTIONS, Array, constant, declare, fresh, implements
+from ..arrays.methods import FOR_LARGE
 from ..core import Op, Tensor
 from ..core.graph import Rule
 from ..kernels import large
@@ -67,7 +70,7 @@ add = elementwise(
     np.add,
     lambda g, out, a, b: g,
     lambda g, out, a, b: g,
-    forward=large.add,
+    forward=operator.add,
     keeps_zeros=True,
     reads_out=False,
     reads_args=False,
@@ -76,23 +79,23 @@ subtract = elementwise(
     np.subtract,
     lambda g, out, a, b: g,
     lambda g, out, a, b: -g,
-    forward=large.subtract,
+    forward=operator.sub,
     reads_out=False,
     reads_args=False,
 )
 multiply = elementwise(
     np.multiply,
-    lambda g, out, a, b: large.multiply(g, b),
-    lambda g, out, a, b: large.multiply(g, a),
-    forward=large.multiply,
+    lambda g, out, a, b: g * b,
+    lambda g, out, a, b: g * a,
+    forward=operator.mul,
     bilinear=True,
     reads_out=False,
 )
 divide = elementwise(
     np.divide,
-    lambda g, out, a, b: large.divide(g, b),
+    lambda g, out, a, b: g / b,
     lambda g, out, a, b: -(g / b) * out,  # not a / b**2, which underflows long before the quotient does
-    forward=large.divide,
+    forward=operator.truediv,
     keeps_zeros=True,
 )
 negative = elementwise(
@@ -106,6 +109,24 @@ negative = elementwise(
 positive = elementwise(np.positive, lambda g, out, x: g)
 reciprocal = elementwise(np.reciprocal, lambda g, out, x: -(g * out) * out)
 ldexp = elementwise(np.ldexp, lambda g, out, x, n: np.ldexp(g, n), None)
+
+
+def on_the_pool(op: Op, forward: Rule, *rules: Rule) -> Op:
+    """The same op for large arrays. It is apart, so that small ones do not pay for asking their size."""
+    twin = copy.copy(op)
+    twin.forward, twin.rules = forward, (*rules, *op.rules[len(rules) :])
+    return twin
+
+
+FOR_LARGE[add] = on_the_pool(add, large.add)
+FOR_LARGE[subtract] = on_the_pool(subtract, large.subtract)
+FOR_LARGE[divide] = on_the_pool(divide, large.divide, lambda g, out, a, b: large.divide(g, b))
+FOR_LARGE[multiply] = on_the_pool(
+    multiply,
+    large.multiply,
+    lambda g, out, a, b: large.multiply(g, b),
+    lambda g, out, a, b: large.multiply(g, a),
+)
 
 # Exponentials and logarithms
 
