@@ -4,6 +4,8 @@ This file decides when a kernel is used, and imports no Numba. `kernels.norms` a
 imported on first use, so ask `serves` before touching one.
 """
 
+# Numba imports SciPy, which imports this; and this cannot be imported once the main script has ended.
+import concurrent.futures.thread  # noqa: F401
 import ctypes
 import importlib.util
 import os

@@ -16,6 +16,7 @@ from collections.abc import Callable, Iterator
 from contextlib import suppress
 from functools import cache
 from pathlib import Path
+from types import CodeType
 from typing import Any
 
 import llvmlite
@@ -67,10 +68,17 @@ def ingredients(value: Any) -> Iterator[Any]:
         yield from ingredients(cell.cell_contents)
 
 
+def instructions(code: CodeType) -> Any:
+    """What tells two lambdas of one file apart."""
+    return code.co_code, code.co_names, [item for item in code.co_consts if isinstance(item, (int, float))]
+
+
 def identity(function: Callable[..., Any]) -> str:
     """A name for a function that is the same in every process, and differs between a factory's products."""
     made_of = [
-        (part.__module__, part.__qualname__, part.__code__.co_code) if inspect.isfunction(part) else part
+        (part.__module__, part.__qualname__, instructions(part.__code__))
+        if inspect.isfunction(part)
+        else part
         for part in ingredients(function)
     ]
     return f"{function.__name__.strip('<>')}_{digest(made_of)[:8]}"

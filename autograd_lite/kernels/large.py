@@ -43,6 +43,21 @@ add, subtract, multiply, divide = map(
 )
 
 
+def where(mask: Any, a: Any, b: Any) -> Any:
+    if (serves(a) or serves(b)) and type(mask) is np.ndarray and mask.dtype == bool:
+        found = kernels.strided.combine(np.where, a, b, mask)
+        if found is not None:
+            return found
+    return np.where(mask, a, b)
+
+
+def in_order(x: Any) -> Any:
+    """`x` in C order if it is large, and else as it is."""
+    if type(x) is np.ndarray and not x.flags.c_contiguous and kernels.serves(x.dtype, x.size // 2):
+        return kernels.strided.copy(x, np.empty(x.shape, x.dtype))
+    return x
+
+
 def filled(x: Any, shape: Sizes) -> Any:
     """`x` broadcast to `shape`, in memory of its own."""
     out = np.empty(shape, x.dtype)
@@ -72,9 +87,8 @@ def can_view(shape: Sizes, strides: Sizes, new: Sizes) -> bool:
 
 
 def reshaped(x: Any, shape: Sizes) -> Any:
-    scattered = type(x) is np.ndarray and not x.flags.c_contiguous and kernels.serves(x.dtype, x.size // 2)
-    if scattered and not can_view(x.shape, x.strides, shape):
-        x = kernels.strided.copy(x, np.empty(x.shape, x.dtype))
+    if type(x) is np.ndarray and not x.flags.c_contiguous and not can_view(x.shape, x.strides, shape):
+        x = in_order(x)
     return x.reshape(shape)
 
 

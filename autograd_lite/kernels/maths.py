@@ -130,8 +130,9 @@ def erfcx(x: Vec) -> Vec:
 def gaussian(x: Vec, rate: float) -> Vec:
     """exp(-rate * x²), where the rate is a power of two. It makes up for the square's rounding."""
     x = clip(x, -100.0, 100.0)
-    square = x * x
-    return exp(-rate * square) * (1 - rate * fma(x, x, -square))
+    square, high = x * x, from_bits(to_bits(x) >> either(x, 12, 27) << either(x, 12, 27))
+    lost = fma(high, high, -square) + (x - high) * (x + high)  # `high` is short, so its square is exact
+    return exp(-rate * square) * (1 - rate * lost)
 
 
 @inline

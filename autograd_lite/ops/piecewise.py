@@ -8,6 +8,7 @@ from ..arrays import FUNCTIONS, Array, constant, deliver, follow, implements
 from ..core import Op, Tensor, as_tensor, numeric_array
 from ..core.backward import settled
 from ..core.graph import holds_tensor
+from ..kernels import large
 from .arguments import floating
 from .complex import from_parts
 from .elementwise import as_divisor, elementwise, zero
@@ -95,10 +96,10 @@ fmax = choice(np.fmax, lambda a, b: (a >= b) | np.isnan(b))
 fmin = choice(np.fmin, lambda a, b: (a <= b) | np.isnan(b))
 select = Op(
     "where",
-    np.where,
+    large.where,
     None,
-    lambda g, out, condition, a, b: np.where(condition, g, 0),
-    lambda g, out, condition, a, b: np.where(condition, 0, g),
+    lambda g, out, condition, a, b: large.where(condition, g, 0),
+    lambda g, out, condition, a, b: large.where(condition, 0, g),
     elementwise=True,
     selects=True,
     keeps_zeros=True,

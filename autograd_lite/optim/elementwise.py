@@ -14,9 +14,10 @@ from .states import fitted
 
 Numbers = tuple[Any, ...]
 Rule = Callable[[Array, Array, Array, Array, Array, Numbers], tuple[Array, Array, Array, Array]]
-# `sweep(w, g, a, b, c)` takes a step in place; `w` stands in for a moment that is not kept, and None for a
-# gradient of zeros. It skips entries whose gradient exceeds a limit, and returns whether there were none.
-Sweep = Callable[[Array, Array, Array, Array, Array], bool]
+# `sweep(w, g, a, b, c)` takes a step in place; `w` stands in for a moment that is not kept. It skips entries
+# whose gradient exceeds a limit, and returns whether there were none. Given `rows`, `g` is the gradient of
+# those rows of a table; the others have a gradient of 0, and are left alone if the rule then `rests`.
+Sweep = Callable[..., bool]
 
 # The squares of gradients up to these sizes can be added up for any length of training.
 LIMITS = {np.dtype(np.float32): 1e14, np.dtype(np.float64): 1e145}
@@ -25,6 +26,7 @@ NUMERIC = {
     *("momentum", "dampening", "initial_accumulator_value"),
 }
 PASSES = 4  # NumPy calls in the simplest rule, as `kernels.serves` counts work
+WHOLE = np.zeros(1, np.intp)  # the rows of a gradient that is not sparse: all of it is the first
 IN_CACHE = 1 << 15  # entries whose temporaries stay in cache
 
 
@@ -96,7 +98,9 @@ class Elementwise(Optimizer):
                 sweep = make(type(self).rule, names, numbers, limit)
             if type(g) is tuple:
                 if np.vdot(g[1], g[1]) < limit * limit:
-                    on_rows(sweep, g[0], g[1], w, [state.get(name) for name in names], self.rests(group))
+                    sweep(
+                        w, g[1], *[state.get(name, w) for name in names], rows=g[0], rests=self.rests(group)
+                    )
                     continue
                 g = p.grad
             if not sweep(w, g, state.get(a, w), state.get(b, w), state.get(c, w)):
@@ -105,26 +109,16 @@ class Elementwise(Optimizer):
                 state.update({name: np.where(huge, wide[name], state[name]) for name in kept})
 
 
-def on_rows(sweep: Sweep, rows: Array, values: Array, w: Array, moments: list[Array], rests: bool) -> None:
-    """A step for a table whose gradient is `values` at `rows`, and 0 elsewhere."""
-    picked = w[rows]
-    parts = [picked if moment is None else moment[rows] for moment in moments]
-    sweep(picked, values, *parts)
-    if not rests:
-        sweep(w, None, *[w if moment is None else moment for moment in moments])
-    for whole, part in zip([w, *moments], [picked, *parts]):
-        if whole is not None:
-            whole[rows] = part
-
-
 def compiled(rule: Rule, names: list[str], numbers: Numbers, limit: float) -> Sweep:
     kernel, shares, skipped = kernels.updates.updater(rule), kernels.shares, np.zeros(1, np.int64)
     kept = bool(names[0]) + 2 * bool(names[1]) + 4 * bool(names[2])
 
-    def sweep(w: Array, g: Array, a: Array, b: Array, c: Array) -> bool:
-        size, skipped[0] = w.size, 0
-        g, given = (w, kept) if g is None else (np.ascontiguousarray(g), kept + 8)
-        kernel(shares(size), size, w, g, a, b, c, given, numbers, limit, skipped)
+    def sweep(
+        w: Array, g: Array, a: Array, b: Array, c: Array, rows: Array = WHOLE, rests: bool = True
+    ) -> bool:
+        team, given, skipped[0] = shares(g.size if rests else w.size), kept if rests else kept + 8, 0
+        g, height = np.ascontiguousarray(g), len(rows)
+        kernel(team, w.size, height, g.size // height, rows, w, g, a, b, c, given, numbers, limit, skipped)
         return not skipped[0]
 
     return sweep
@@ -144,9 +138,18 @@ def on_arrays(rule: Rule, names: list[str], numbers: Numbers, limit: float) -> S
             array[huge] = entries
         return not before
 
-    def sweep(w: Array, g: Array, a: Array, b: Array, c: Array) -> bool:
-        if g is None:
-            g = np.broadcast_to(w.dtype.type(0), w.shape)
+    def sweep(
+        w: Array, g: Array, a: Array, b: Array, c: Array, rows: Array = WHOLE, rests: bool = True
+    ) -> bool:
+        if rows is not WHOLE:
+            picked = w[rows]
+            parts = [picked, *[picked if moment is w else moment[rows] for moment in (a, b, c)]]
+            sweep(picked, g, *parts[1:])
+            if not rests:
+                sweep(w, np.broadcast_to(w.dtype.type(0), w.shape), a, b, c)
+            for whole, part in zip((w, a, b, c), parts):
+                whole[rows] = part
+            return True
         if w.size <= IN_CACHE:
             return piece(w, g, a, b, c)
         flat = [array.reshape(-1) for array in (w, g, a, b, c)]

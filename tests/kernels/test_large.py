@@ -40,6 +40,18 @@ def test_arithmetic_is_numpys_to_the_bit():
     assert served > 150
 
 
+def test_where():
+    random = np.random.default_rng(0)
+    for case in range(100):
+        shape = draw_shape(random)
+        mask = random.random([n if random.random() < 0.7 else 1 for n in shape]) < 0.5
+        a, b = [draw(random, shape), [-np.inf, 0, draw(random, shape[-1:])][case % 3]][
+            :: random.choice([1, -1])
+        ]
+        with kernels.forced(True, case % 4 + 1):
+            assert_array_equal(large.where(mask, a, b), np.where(mask, a, b), strict=True)
+
+
 @pytest.mark.parametrize(("a", "b", "message"), [(3e38, 3e38, "overflow"), (np.inf, 0, "invalid")])
 def test_arithmetic_keeps_numpys_errors(a, b, message):
     with kernels.forced(True), np.errstate(all="raise"):

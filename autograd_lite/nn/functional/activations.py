@@ -52,7 +52,8 @@ def soft_ramp(x: Tensor, beta: float, threshold: float) -> Any:
 
 def leaky_ramp(x: Tensor, slope: float) -> Any:
     """`x` receives `g` where `x > 0`, and `g * slope` elsewhere."""
-    return np.where(x > 0, x, x * slope)
+    positive = x > 0
+    return x * (positive + ~positive * x.dtype.type(slope))  # np.where is slow on a random mask
 
 
 def exponential_ramp(x: Tensor, alpha: float) -> Any:
@@ -71,7 +72,7 @@ def times_normal_cdf(x: Tensor) -> Any:
 
 
 def times_tanh_gate(x: Tensor) -> Any:
-    """`x` receives `g * (gate(x) + x * gate'(x))`, where the gate is a tanh that is close to the normal cdf."""
+    """`x` receives `g * (gate(x) + x * gate'(x))`, where the gate is a tanh close to the normal cdf."""
     return x * tanh_gate(x)
 
 

@@ -154,8 +154,9 @@ def of_nothing(x: Tensor, weight: Any, bias: Any, dtype: Any) -> Tensor:
 
 
 def check_channels(name: str, x: Tensor, **per_channel: Any) -> None:
+    channels = x.shape[1:2]
     for key, item in per_channel.items():
-        if x.ndim < 2 or (item is not None and np.shape(item) != x.shape[1:2]):
+        if not channels or (item is not None and getattr(item, "shape", None) != channels != np.shape(item)):
             raise InputError(
                 f"{name} got an input of shape {x.shape} and a {key} of shape {np.shape(item)}: "
                 "the input must be (batch, channels, ...), with one entry of it for each channel"
@@ -183,7 +184,7 @@ def tracking_norm(
             raise InputError(
                 f"{name} needs running_mean and running_var, unless it uses the input's statistics"
             )
-        scale = (1 if weight is None else weight) / np.sqrt(as_tensor(variances, x.dtype) + float(eps))
+        scale = (1 if weight is None else weight) / (as_tensor(variances, x.dtype) + float(eps)).sqrt()
         return as_tensor(rescale(x, as_tensor(means, x.dtype), scale, bias), dtype)
     batch = name == "batch_norm"
     count = math.prod(x.shape[2:]) * (len(x) if batch else 1)
