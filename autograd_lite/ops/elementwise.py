@@ -3,7 +3,6 @@
 import copy
 import math
 import operator
-import operator
 from collections.abc import Callable
 from typing import Any
 
@@ -120,7 +119,12 @@ def on_the_pool(op: Op, forward: Rule, *rules: Rule) -> Op:
 
 FOR_LARGE[add] = on_the_pool(add, large.add)
 FOR_LARGE[subtract] = on_the_pool(subtract, large.subtract)
-FOR_LARGE[divide] = on_the_pool(divide, large.divide, lambda g, out, a, b: large.divide(g, b))
+FOR_LARGE[divide] = on_the_pool(
+    divide,
+    large.divide,
+    lambda g, out, a, b: large.divide(g, b),
+    lambda g, out, a, b: large.multiply(large.divide(g, b), large.multiply(out, -1)),
+)
 FOR_LARGE[multiply] = on_the_pool(
     multiply,
     large.multiply,

@@ -13,6 +13,7 @@ from typing import Any
 
 import numpy as np
 
+from .. import kernels
 from ..arrays import Array, constant, node_of, within
 from ..arrays.access import leaf
 from ..arrays.indexing import Scattered, dense
@@ -32,6 +33,8 @@ class MetNaN(Exception):
 
 def any_nan(x: Array) -> Any:
     if type(x) is np.ndarray:
+        if x.size >= 2 * large.LARGE and x.flags.c_contiguous and kernels.serves(x.dtype, x.size // 8):
+            return np.bool(kernels.nans.has_nan(x))
         x = x.size and x.item(x.argmax())  # argmax stops at the first NaN
     return np.bool(x != x)
 
@@ -69,6 +72,8 @@ class Quick(Pass):
             ):
                 return self.keep(node, rows)
             g = g.dense()
+        if node.op is None and g.size >= large.LARGE:
+            g = large.in_order(g)  # as `.grad` must be
         if self.gives_up(g):
             raise MetNaN
         if is_complex := node.dtype.kind == "c":  # hooks and results get the gradient, not its conjugate
