@@ -75,9 +75,8 @@ class Pass:
                         grad = unbroadcast(grad, parent.shape, self.sum)
                     if parent in totals:
                         uses[parent] = count = uses.get(parent, 1) + 1
-                        totals[parent] = self.add(
-                            totals[parent], widened(grad) if count == LONG_SUM else grad
-                        )
+                        grad = widened(grad) if count == LONG_SUM else grad
+                        totals[parent] = self.add(totals[parent], grad)
                     else:
                         totals[parent] = grad
                         heappush(queue, (parent.order, parent))

@@ -75,7 +75,7 @@ class Op:
         """The gradient of each operand that is `wanted`. The other entries mean nothing."""
         grads: list[object] = [*wanted]
         rules, given = self.rules, (g, out, *args)
-        position = 0
+        position = 0  # here and below, counting by hand is quicker than enumerate() on so few items
         for want in wanted:
             if want:
                 grads[position] = rules[position](*given, **params) if params else rules[position](*given)

@@ -6,7 +6,7 @@ import pytest
 import safetensors.numpy
 
 import autograd_lite as ag
-from autograd_lite.examples import char_transformer, digits, fashion_mnist, resnet18
+from autograd_lite.examples import char_transformer, digits, dp_sgd, fashion_mnist, resnet18
 
 
 def final_accuracy(capsys):
@@ -18,6 +18,13 @@ def final_accuracy(capsys):
 def test_digits(capsys):
     digits.main([])
     assert final_accuracy(capsys) >= 0.97
+
+
+def test_dp_sgd_learns_unless_its_noise_drowns_the_gradients(capsys):
+    dp_sgd.main(["--epochs", "6"])
+    assert final_accuracy(capsys) > 0.8
+    dp_sgd.main(["--epochs", "2", "--noise", "300"])
+    assert final_accuracy(capsys) < 0.4
 
 
 def test_fashion_mnist_on_idx_files_as_users_have_them(tmp_path, capsys):
