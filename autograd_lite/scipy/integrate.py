@@ -51,11 +51,9 @@ class _Solution:
             function = closure.on_arrays(None, values)
             return lambda t, y: np.ravel(function(*point(t, y)))
 
-        # A derivative gets smaller as the state or a parameter gets larger.
-        sizes = (np.max(abs(x), initial=1, where=np.isfinite(x)) for x in (states, *closure.values()))
-        atol = max(np.min(options["atol"]) / max(sizes), 1e-12)
+        options["atol"] = np.broadcast_to(options["atol"], self.y0.shape)
         options["rtol"], breaks = np.min(options["rtol"]), options.pop("breaks", ())
-        self.system = System(slope, on_arrays, NotImplemented, closure.verify, options, atol, breaks)
+        self.system = System(slope, on_arrays, NotImplemented, closure.verify, options, breaks)
 
     def at(self, times: Any, states: Array, solve: Function | None = None) -> Array:
         """`states`, a row for each of `times`. Under jit and vmap, `solve` finds those for other operands."""

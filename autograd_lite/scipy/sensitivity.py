@@ -25,7 +25,6 @@ class System(NamedTuple):
     solve: Function  # of (times, y0, *parameters), on arrays: the states at times[1:], from y0 at times[0]
     verify: Function  # raises if there is no derivative to be had
     options: dict[str, Any]  # the method, rtol, atol and max_step of solve_ivp
-    derivative_atol: float  # for a derivative in a direction of size 1
     breaks: Sequence[float]  # times that no step may cross
 
     def __repr__(self) -> str:
@@ -52,6 +51,19 @@ def advance(slope: Function, start: float, end: float, y: Array, **options: Any)
             f"the ODE of the derivative failed near t = {start + report.t[-1]:g}: {report.message}"
         )
     return Leg(report.y[:, -1].copy(), times, lambda t: report.sol(t - start))
+
+
+def derivative_atol(system: System, values: Sequence[Array]) -> float:
+    """For a derivative in a direction of size 1. It gets smaller as the state or a parameter gets larger."""
+    largest = max(np.max(abs(x), initial=1, where=np.isfinite(x)) for x in values)
+    return float(max(system.options["atol"].min() / largest, 1e-12))
+
+
+def with_tangents(system: System, state: Array, values: Sequence[Array]) -> dict[str, Any]:
+    """The options for a state that may have tangents after the user's own entries."""
+    atol = np.full(len(state), derivative_atol(system, [state, *values]))
+    atol[: len(system.options["atol"])] = system.options["atol"]
+    return system.options | {"atol": atol}
 
 
 def legs(system: System, start: float, end: float) -> Iterator[tuple[float, float]]:
@@ -83,7 +95,8 @@ def adjoint_forward(
         return total + np.nan
     g, states = np.vstack([0 * y0, g / scale]), np.vstack([y0, states])
     plain = system.on_arrays(values)
-    options = system.options | {"atol": system.derivative_atol}
+    forwards = with_tangents(system, y0, values)
+    options = system.options | {"atol": derivative_atol(system, [states, *variables])}
 
     def carry_back(total: Array, leg: Leg) -> Array:
         @lru_cache(1)  # an implicit method asks about one time again and again
@@ -111,7 +124,7 @@ def adjoint_forward(
             # The state is solved for again, forwards: backwards, a stable system would be unstable.
             state, done = states[earlier], []
             for start, end in legs(system, times[earlier], times[later]):
-                done.append(advance(plain, start, end, state, dense_output=True, **system.options))
+                done.append(advance(plain, start, end, state, dense_output=True, **forwards))
                 state = done[-1].state
             total = reduce(carry_back, done[::-1], total)
     return total * scale
@@ -130,7 +143,7 @@ def tangent_system(system: System, chosen: Sequence[bool], n: int) -> System:
         return lambda t, state: slope(t, state, values)
 
     def solve(times: Array, y0: Array, *values: Array) -> Array:
-        states = np.tile(y0, (len(times), 1))
+        states, options = np.tile(y0, (len(times), 1)), with_tangents(system, y0, values)
         if not all(np.isfinite(tangent).all() for tangent in (y0, *values[len(chosen) :])):
             return states[1:] * np.nan
         for earlier, later in pairwise(outwards(times)):
@@ -139,9 +152,7 @@ def tangent_system(system: System, chosen: Sequence[bool], n: int) -> System:
                 states[later] = advance(on_arrays(values), start, end, states[later], **options).state
         return states[1:]
 
-    atol = np.append(np.broadcast_to(system.options["atol"], n), np.full(n, system.derivative_atol))
-    options = system.options | {"atol": atol}
-    return system._replace(slope=slope, on_arrays=on_arrays, solve=solve, options=options)
+    return system._replace(slope=slope, on_arrays=on_arrays, solve=solve)
 
 
 def trajectory_rule(

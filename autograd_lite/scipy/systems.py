@@ -1,6 +1,7 @@
 """Linear systems with structure. The rule of each solves the transposed system."""
 
 from collections.abc import Sequence
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -19,7 +20,10 @@ def check_finite(*arrays: Array) -> None:
 def triangular_forward(a: Array, b: Array, lower: bool, unit: bool, check: bool = False) -> Array:
     if check:
         check_finite(a, b)
-    if a.ndim == b.ndim == 2 and a.shape == (len(b), len(b)) and 0 < b.size < 1024 and a.diagonal().all():
+    if a.ndim > 2 or b.ndim > 2:
+        one = partial(triangular_forward, lower=lower, unit=unit)
+        return np.vectorize(one, [np.result_type(a, b)], signature="(n,n),(n,k)->(n,k)")(a, b)
+    if a.shape == (len(b), len(b)) and 0 < b.size < 1024 and a.diagonal().all():
         # SciPy's function takes ten times as long on so small a system, and wakes its threads.
         return scipy.linalg.get_blas_funcs("trsm", (a, b))(1, a.T, b, lower=not lower, trans_a=1, diag=unit)
     return scipy.linalg.solve_triangular(a, b, lower=lower, unit_diagonal=unit, check_finite=False)
