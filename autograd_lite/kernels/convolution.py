@@ -13,7 +13,20 @@ import numpy as np
 
 from . import shares, winograd
 from .layout import Array, channels_last, to_first, to_last
-from .panels import CHUNK, DEPTH, LONGEST, Job, Plan, apply, correlate, cut, even, grid, make_plan, multiple
+from .panels import (
+    CHUNK,
+    DEPTH,
+    LONGEST,
+    Job,
+    Plan,
+    apply,
+    balanced,
+    correlate,
+    cut,
+    even,
+    grid,
+    make_plan,
+)
 from .product import column_sums, matmul
 from .simd import BYTES
 from .tiles import routine
@@ -110,9 +123,7 @@ def plan(
         # Threads share out the panels if they can, as each chunk of the pixels costs a copy of the weight.
         blocks = groups * -(-channels // block)
         panels, pitch, _ = cut(dtype, width, channels, taps, blocks, pixels, LONGEST, 1)
-        chunks = -(-pixels // LONGEST)
-        if (tasks := blocks * panels * chunks) % team and tasks < 8 * team:
-            chunks = multiple(chunks, team)
+        chunks = balanced(-(-pixels // LONGEST), blocks * panels, team)
     else:
         panels, pitch, chunks = cut(
             dtype, width, channels, taps, groups, pixels, max(CHUNK, 150 * count), team
@@ -145,7 +156,8 @@ def filtered(kind: str, x: Array, weight: Array, bias: Array | None, window: Win
     """A convolution of a kind that `plan` knows. Here x has its channels last."""
     dtype, team = x.dtype, team_for(len(x), weight.shape, window)
     weight, bias = np.ascontiguousarray(weight), None if bias is None else np.ascontiguousarray(bias)
-    if winograd.pays(len(x), weight.shape, window, groups):
+    # Taps that are masked out, as in a causal convolution, must add exact zeros and not rounding errors.
+    if winograd.pays(len(x), weight.shape, window, groups) and 0 not in weight[0, 0].ravel().tolist():
         found = winograd.filtered(kind, x, weight, bias, window, team)
         if found is not None:
             return to_first(found)
@@ -215,10 +227,11 @@ def conv_backward(
     g: Array, wanted: Sequence[Any], x: Array, weight: Array, bias: Array | None, window: Window, groups: int
 ) -> tuple[Array | None, ...]:
     g = to_first(channels_last(g))
+    of_weight = of_bias = None
     if wanted[1]:
         of_weight, of_bias = conv_weight(x, g, window, groups)
-    else:
-        of_weight, of_bias = None, channel_sums(g) if wanted[2] else None
+    elif wanted[2]:
+        of_bias = channel_sums(g)
     return conv_transpose(g, weight, None, window, groups) if wanted[0] else None, of_weight, of_bias
 
 

@@ -265,12 +265,8 @@ def correlate(
 ) -> None:
     """Each chunk of pixels writes a `w` of its own, and the sums of the columns of `y` to a row of `sums`."""
     job, regions = job_of(plan), pointer(plan, FIELDS)
-    panel, blocks, unused, lines = (
-        own_panel(job, scratch, share),
-        -(-job.channels // job.block),
-        table(),
-        table(),
-    )
+    panel, blocks = own_panel(job, scratch, share), -(-job.channels // job.block)
+    unused, lines = table(), table()
     first, stop = part(job.chunks * job.stack * job.groups * job.panels * blocks, share, shares)
     for task in range(first, stop):
         chunk, column, width, x_at, w_at, y_at = locate(job, task // blocks, x)
@@ -330,12 +326,19 @@ def cut(
     """
     count = BYTES // dtype.itemsize
     vectors, chunks = -(-width // count), max(pixels // chunk, 1)
-    panels, step = -(-vectors // WIDEST), team
+    panels = -(-vectors // WIDEST)
     if groups >= team or pixels < 12 * team or pixels * (channels + width) < 1.5 * channels * taps * width:
         if groups == 1 and 2 * multiple(panels, team) <= vectors:
             panels = multiple(panels, team)
-        step = 1 if groups * panels * chunks >= 8 * team else team // math.gcd(team, groups * panels)
-    return panels, -(-vectors // panels) * count, min(multiple(chunks, step), pixels)
+        chunks = min(balanced(chunks, groups * panels, team), pixels)
+    else:
+        chunks = multiple(chunks, team)
+    return panels, -(-vectors // panels) * count, chunks
+
+
+def balanced(chunks: int, tasks: int, team: int) -> int:
+    """At least so many chunks, of `tasks` each: a number that the team shares equally, or nearly so."""
+    return min(multiple(chunks, team // math.gcd(team, tasks)), max(chunks, -(-8 * team // tasks)))
 
 
 def multiple(number: int, of: int) -> int:

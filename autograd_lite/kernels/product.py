@@ -29,6 +29,8 @@ from .simd import lanes, load, pointer, splat, total
 from .tiles import WIDEST, routine
 from .windows import Sizes
 
+__all__ = ["address", "column_sums", "matmul", "multiply"]
+
 FEW = 3  # rows of `a` that do not pay for packing `b`
 
 

@@ -17,10 +17,23 @@ import numpy as np
 
 from .compiler import Pointer, inline, subroutine
 from .layout import Array, transpose
-from .panels import LONGEST, Job, add_lines, address, count_up, flush, job_of, locate, own_panel, pack, table
+from .panels import (
+    LONGEST,
+    Job,
+    add_lines,
+    address,
+    balanced,
+    count_up,
+    flush,
+    job_of,
+    locate,
+    own_panel,
+    pack,
+    table,
+)
 from .pool import kernel, part
 from .product import multiply
-from .simd import BYTES, I64, Emitter, any_lane, builtin, lanes, pointer, splat, store, vector_of
+from .simd import BYTES, I64, Emitter, any_lane, builtin, iota, lanes, pointer, splat, store, vector_of, where
 from .tiles import routine
 from .windows import Sizes, Window
 
@@ -87,13 +100,12 @@ class Images(NamedTuple):
 @inline
 def offsets(found: Pointer, of: Images, image: int, i: int, j: int, size: int, outside: int) -> None:
     """Those of the `size` by `size` pixels of square (i, j). Beyond the image they are `outside`."""
-    for down in range(size):
-        row = 2 * i + down - of.top
-        for across in range(size):
-            column = 2 * j + across - of.left
-            inside = (row >= 0) & (row < of.height) & (column >= 0) & (column < of.width)
-            at = ((image * of.height + row) * of.width + column) * of.channels
-            found[down * size + across] = at if inside else outside
+    top, left = 2 * i - of.top, 2 * j - of.left
+    corner = ((image * of.height + top) * of.width + left) * of.channels
+    for at in range(0, size * size, lanes(found)):
+        down, across = (iota(found) + at) >> (size // 2), (iota(found) + at) & (size - 1)  # size is 2 or 4
+        inside = (down >= -top) & (down < of.height - top) & (across >= -left) & (across < of.width - left)
+        store(found, at, where(inside, (down * of.width + across) * of.channels + corner, outside))
 
 
 def visiting(size: int, visit: Any) -> Any:
@@ -331,28 +343,12 @@ def plan(kind: str, dtype: np.dtype[Any], batch: int, weight: Sizes, window: Win
     pitch, block = (
         -(-length // (parts * count)) * count for length, parts in ((width, panels), (channels, blocks))
     )
-    tasks, chunks = (
-        (panels * -(-channels // block), -(-4 * squares // LONGEST)) if kind == "weight" else (panels, 1)
-    )
-    if tasks * chunks % team or (kind != "weight" and squares >= 4 * SQUARES * team):
-        chunks = min(-(-chunks // team) * team, squares)
-    job = Job(
-        routine(dtype),
-        channels,
-        block,
-        width,
-        panels,
-        pitch,
-        chunks,
-        w_width,
-        w_channel,
-        1,
-        1,
-        0,
-        0,
-        0,
-        taps=9,
-    )
+    if kind == "weight":
+        chunks = balanced(-(-4 * squares // LONGEST), panels * -(-channels // block), team)
+    else:  # few squares would not pay for transforming the filters in every thread
+        chunks = team if squares >= 4 * SQUARES * team else balanced(1, panels, team)
+    sizes = channels, block, width, panels, pitch, min(chunks, squares)
+    job = Job(routine(dtype), *sizes, w_width, w_channel, 1, 1, 0, 0, 0, taps=9)
     return job, np.array(job, np.int64), of_x, of_y, team * room_for(job)[4] + 1
 
 

@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 
 import autograd_lite as ag
-from autograd_lite import kernels
+from autograd_lite import kernels, nn
 from autograd_lite.kernels.windows import Bins
 from autograd_lite.nn.functional import pooling
 from autograd_lite.nn.functional.geometry import sliding
@@ -87,6 +87,7 @@ def test_convolution(guards, dtype):
     random, kernel = np.random.default_rng(1), kernels.convolution
     for trial in range(100):
         x, weight, g, window, groups = draw_convolution(random, dtype)
+        weight[0, 0] += 4  # a zero there rules out Winograd's method
         bias = draw(random, dtype, len(weight))
         if trial % 2:  # they reach what they would if the padding were zeros, and nothing else
             spoiled = (x, weight, g)[trial % 3]
@@ -173,3 +174,37 @@ def test_copies_and_transposes(guards):
         np.testing.assert_array_equal(np.moveaxis(some, -1, 1), np.concatenate([x, x], 1)[:, 1:-1])
         assert last.flags.c_contiguous and first.flags.c_contiguous
         np.testing.assert_array_equal([np.moveaxis(last, -1, 1), first], [x, x])
+
+
+def test_winograd_is_as_exact_as_a_direct_sum_and_leaves_masked_taps_out():
+    random = np.random.default_rng(4)
+    x, weight = (
+        random.normal(size=(2, 48, 12, 12)).astype("f4"),
+        random.normal(size=(32, 48, 3, 3)).astype("f4"),
+    )
+    window = sliding("", x.shape, (3, 3), *[(1, 1)] * 4)
+    assert kernels.winograd.pays(len(x), weight.shape, window, 1)
+    out = kernels.convolution.conv(x, weight, None, window, 1)
+    exact = convolution_by_loops(x.astype("f8"), weight, out.astype("f8"), *[(1, 1)] * 3, 1)[0]
+    assert np.std(out - exact) < 3 * np.finfo("f4").eps * np.std(exact)
+    weight[:, :, 2] = 0
+    before = kernels.convolution.conv(x, weight, None, window, 1)
+    x[:, :, 5:] = 1e9
+    np.testing.assert_array_equal(
+        kernels.convolution.conv(x, weight, None, window, 1)[:, :, :5], before[:, :, :5]
+    )
+
+
+def test_a_network_gets_the_same_gradients_from_its_kernels_every_time():
+    ag.manual_seed(0)
+    down = [nn.Conv2d(3, 18, 3, 2, 1), nn.Conv2d(18, 17, 3, 1, 1), nn.Tanh(), nn.MaxPool2d(3, 2)]
+    up = [nn.ConvTranspose2d(17, 2, 4, 2), nn.AvgPool2d(2), nn.Flatten(), nn.Linear(50, 7)]
+    model, x = nn.Sequential(*down, *up).astype("f8"), ag.Tensor(ag.rng().normal(size=(5, 3, 20, 20)), True)
+
+    def gradients(*how):
+        with kernels.forced(*how):
+            found = ag.gradients((model(x) ** 2).sum(), [x, *model.parameters()])
+        return np.concatenate([np.ravel(ag.core.value_of(g)) for g in found])
+
+    np.testing.assert_allclose(gradients(True, 3), gradients(False), atol=1e-13)
+    np.testing.assert_array_equal(gradients(True, 3), gradients(True, 3))

@@ -102,4 +102,4 @@ def flatten(input: Any, start_axis: int = 0, end_axis: int = -1) -> Tensor:
     start, stop = start_axis % len(shape), end_axis % len(shape) + 1
     if start >= stop:
         raise InputError(f"start_axis={start_axis} comes after end_axis={end_axis} in shape {x.shape}")
-    return x.reshape(*shape[:start], math.prod(shape[start:stop]), *shape[stop:])
+    return as_tensor(x.reshape(*shape[:start], math.prod(shape[start:stop]), *shape[stop:]))
