@@ -1,7 +1,9 @@
-"""The value and gradient of a Gaussian process and of likelihoods, each in its library's usual words."""
+"""The value and gradient of a Gaussian process, likelihoods, spectra and sparse products, each in its library's usual words."""
 
 import importlib
+import operator
 from dataclasses import dataclass
+from functools import partial
 from types import SimpleNamespace
 
 import numpy as np
@@ -105,6 +107,54 @@ class Regression:
         return lambda: evaluate(start)
 
 
+@dataclass
+class Spectrum:
+    function: str
+    shape: tuple
+    dtype: str = "float64"
+
+    def __str__(self):
+        return f"{self.function} of {' x '.join(f'{n:,}' for n in self.shape)}, {self.dtype}"
+
+    def build(self, library):
+        if (kit := toolkit(library)) is None:
+            return None
+        transform = getattr(kit.xp.fft, self.function)
+        start, truth = map(
+            kit.array, np.random.default_rng(0).normal(size=(2, *self.shape)).astype(self.dtype)
+        )
+        sizes = abs(transform(truth))
+        evaluate = kit.value_and_grad(lambda x: ((abs(transform(x)) - sizes) ** 2).sum())
+        return lambda: evaluate(start)
+
+
+@dataclass
+class SparseProduct:
+    rows: int
+    columns: int
+
+    def __str__(self):
+        return f"sparse product, {self.rows:,} rows of 10 entries, {self.columns} on the right"
+
+    def build(self, library):
+        if (kit := toolkit(library)) is None:
+            return None
+        from scipy import sparse
+
+        random = np.random.default_rng(0)
+        matrix = sparse.random_array((self.rows, self.rows), density=10 / self.rows, format="csr", rng=random)
+        start = kit.array(random.normal(size=(self.rows, self.columns)).squeeze())
+        if library == OURS:
+            times = partial(operator.matmul, matrix)
+        elif library == "torch":
+            times = kit.xp.sparse_csr_tensor(matrix.indptr, matrix.indices, matrix.data, matrix.shape).matmul
+        else:  # HIPS autograd has no sparse product, so it is given one
+            extend, turned = importlib.import_module("autograd.extend"), matrix.T
+            extend.defvjp(times := extend.primitive(lambda x: matrix @ x), lambda out, x: turned.dot)
+        evaluate = kit.value_and_grad(lambda x: (times(x) ** 2).sum())
+        return lambda: evaluate(start)
+
+
 ROWS = [
     *(
         GaussianProcess(spelling, n)
@@ -112,4 +162,11 @@ ROWS = [
         for n in (30, 200, 1000)
     ),
     *(Regression(noise, n) for noise in ("normal", "Student", "Poisson") for n in (100, 200_000)),
+    *(Spectrum(name, (n,)) for name in ("fft", "rfft") for n in (256, 100_000, 2**20)),
+    *(
+        Spectrum("fft2", (n, n), dtype)
+        for n, dtype in [(32, "complex128"), (512, "complex128"), (512, "complex64")]
+    ),
+    Spectrum("rfft2", (512, 512), "float32"),
+    *(SparseProduct(rows, columns) for rows, columns in [(100, 1), (200_000, 1), (20_000, 32)]),
 ]

@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from ..core import Tensor, recording
+from ..core import RECORDER, Tensor, interpreter, recording
 from .access import node_of
 
 LIBRARIES = frozenset({"autograd_lite", "numpy", "scipy", "pandas", "sklearn", "matplotlib"})
@@ -41,6 +41,14 @@ def is_recorded(t: Tensor) -> bool:
     return (node := node_of(t)) is not None and not node.released and bool(recording.get())
 
 
+def is_followed(t: Tensor) -> bool:
+    """Whether `jit` or `vmap` would lose sight of a floating tensor that became a number."""
+    client: Any = interpreter.get()
+    while client is not RECORDER and not (client.traces and client.varies(t)):
+        client = client.outer
+    return client is not RECORDER and t.dtype.kind == "f"
+
+
 def package_of(frame: FrameType) -> str:
     module = str(frame.f_globals.get("__name__"))
     return "" if module.startswith("autograd_lite.examples") else module.partition(".")[0]
@@ -55,7 +63,7 @@ def stays_a_tensor(t: Tensor, asker: FrameType) -> bool:
     """
     if asker.f_code.co_name in ("_matmul_dispatch", "_mul_dispatch"):
         return package_of(asker) == "scipy"
-    if t.ndim or t.dtype.kind == "c" or not is_recorded(t):
+    if t.ndim or t.dtype.kind == "c" or not (is_recorded(t) or is_followed(t)):
         return False
     while package_of(asker) == "numpy" and asker.f_back is not None:
         asker = asker.f_back

@@ -7,6 +7,7 @@ import inspect
 import io
 import sys
 from collections.abc import Callable, Iterator
+from contextvars import ContextVar
 from itertools import chain
 from types import FrameType
 from typing import Any, Self, TypeVar, overload
@@ -14,6 +15,7 @@ from typing import Any, Self, TypeVar, overload
 from ..core import recording
 
 Function = TypeVar("Function", bound=Callable[..., Any])
+nested = ContextVar("nested", default=False)  # a transform is running its function
 SUSPENDS = inspect.CO_GENERATOR | inspect.CO_ASYNC_GENERATOR
 
 

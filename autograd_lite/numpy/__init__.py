@@ -9,10 +9,10 @@ from typing import Any
 
 import numpy as _np
 
+from ..arrays.buffers import Buffer, buffer_of, plain, transforming
 from ..core import Tensor, as_tensor
 from ..core.graph import holds_tensor
 from . import fft, linalg, random  # noqa: F401
-from .buffers import Buffer, buffer_of, plain, transforming
 from .wrapping import stacked, stand_in, taking_lists
 
 

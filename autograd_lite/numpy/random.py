@@ -4,7 +4,7 @@ from typing import Any
 
 import numpy as np
 
-from .buffers import plain
+from ..arrays.buffers import plain
 from .wrapping import stand_in
 
 

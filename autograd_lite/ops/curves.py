@@ -4,9 +4,9 @@ from typing import Any
 
 import numpy as np
 
-from ..arrays import Array, implements
+from ..arrays import Array, constant, implements
 from ..arrays.parts import conj
-from ..core import Op, as_tensor, value_of
+from ..core import Op, as_tensor
 from .arguments import tensors, widened
 
 
@@ -66,7 +66,7 @@ def interp(x: Array, xp: Array, fp: Array, left: Any = None, right: Any = None, 
         xp, fp = (xp % period)[order], fp[order]
         xp = np.concatenate([xp[-1:] - period, xp, xp[:1] + period])
         fp = np.concatenate([fp[-1:], fp, fp[:1]])
-    points, knots = value_of(x), value_of(xp)
+    points, knots = constant(x), constant(xp)
     start = np.clip(np.searchsorted(knots, points, "right") - 1, 0, max(len(knots) - 2, 0))
     end = np.minimum(start + 1, len(knots) - 1)
     below, above = points < knots[0], points > knots[-1]

@@ -90,6 +90,9 @@ def slogdet_rule(g: Array, out: Array, a: Array) -> Array:
 sign_and_log = Op("slogdet", lambda a: np.stack(np.linalg.slogdet(a), -1), slogdet_rule, batch=broadcasting)
 
 
+as_plain = on_values(np.positive)
+
+
 class SlogdetResult(NamedTuple):
     sign: Array
     logabsdet: Array
@@ -105,4 +108,4 @@ def slogdet(a: Array) -> SlogdetResult:
     both = sign_and_log(a)
     if both.dtype.kind == "c":
         return SlogdetResult(both[..., 0][()], both[..., 1][()].real)
-    return SlogdetResult(on_values(lambda both: both[..., 0].copy()[()])(both), both[..., 1][()])
+    return SlogdetResult(as_plain(both[..., 0]), both[..., 1][()])

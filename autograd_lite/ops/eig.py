@@ -6,7 +6,7 @@ import numpy as np
 
 from ..arrays import Array, constant, implements
 from ..arrays.parts import adjoint, conj, on_gradients
-from ..core import Op
+from ..core import Op, value_of
 from .batching import broadcasting
 from .diagonals import on_diagonal
 from .factors import guarded, pack, unpack
@@ -78,7 +78,7 @@ class EigResult(NamedTuple):
 def eig(a: Array) -> EigResult:
     w, v = unpack(general_eigenpairs(a), eigh_shapes(a))
     if (tied := repeated(differences(constant(w))[1])).any():
-        v = guarded(v, a, np.asarray(tied)[..., None, :], REPEATED)
+        v = guarded(v, a, value_of(tied)[..., None, :], REPEATED)
     # Some versions of NumPy give real results when they can.
     if a.dtype.kind != "c" and np.linalg.eigvals([[1.0]]).dtype.kind == "f" and not w.imag.any():
         return EigResult(w.real, v.real)

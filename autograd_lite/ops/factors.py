@@ -29,6 +29,11 @@ def unpack(packed: Array, shapes: Shapes) -> list[Array]:
     return [reshaped(piece, shape=packed.shape[:-1] + own) for piece, own in zip(pieces, shapes)]
 
 
+def seen(mask: Array) -> Array:
+    """A mask that is seldom set, as a plain array. `jit` and `vmap` then depend only on its being empty."""
+    return value_of(mask) if mask.any() else np.zeros(mask.shape, bool)
+
+
 def check_rule(g: Array, out: Array, x: Array, a: Array, entries: Array, reason: str, once: bool) -> Array:
     if ((abs(value_of(g)) > 0) & entries).any():
         raise np.linalg.LinAlgError(reason)

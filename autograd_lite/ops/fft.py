@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 from numpy.lib.array_utils import normalize_axis_index
 
+from .. import kernels
 from ..arrays import FUNCTIONS, Array, implements
 from ..arrays.parts import conj
 from ..core import Op, as_tensor
@@ -17,23 +18,44 @@ Axes = tuple[int, ...]
 OPPOSITE = {"backward": "forward", "forward": "backward", "ortho": "ortho"}
 
 
-def along_each(x: Array, axes: Axes, inverse: bool, norm: str, own: bool = False) -> Array:
-    """After the first axis the array is our `own`, so the others need no more memory."""
-    for axis in reversed(axes):
-        x, own = (np.fft.ifft if inverse else np.fft.fft)(x, None, axis, norm, x if own else None), True
-    return x
+def kernel_serves(x: Array, n: int) -> bool:
+    """The kernel takes lengths with no prime factor above 13."""
+    work = min(x.size, kernels.WORTH_A_HINT - 1)
+    return (
+        x.dtype.char in "fdFD"
+        and n > 2
+        and not pow(30030, 64, n)
+        and kernels.serves(np.finfo(x.dtype).dtype, work)
+    )
+
+
+def scale(n: int, inverse: bool, norm: str) -> float:
+    return n**-0.5 if norm == "ortho" else 1 / n if inverse == (norm == "backward") else 1.0
 
 
 def full_forward(x: Array, axis: Axes, inverse: bool, norm: str) -> Array:
-    return along_each(x, axis, inverse, norm)
+    for each in reversed(axis):
+        if kernel_serves(x, n := x.shape[each]):
+            x = kernels.fourier.transform(x, each, n, inverse, scale(n, inverse, norm), n, real=False)
+        else:
+            x = (np.fft.ifft if inverse else np.fft.fft)(x, n, each, norm)
+    return x
 
 
 def half_forward(x: Array, axis: Axes, norm: str) -> Array:
-    return along_each(np.fft.rfft(x, None, axis[-1], norm), axis[:-1], False, norm, own=True)
+    if kernel_serves(x, n := x.shape[axis[-1]]):
+        x = kernels.fourier.transform(x, axis[-1], n, False, scale(n, False, norm), n // 2 + 1, real=False)
+    else:
+        x = np.fft.rfft(x, n, axis[-1], norm)
+    return full_forward(x, axis[:-1], False, norm)
 
 
 def from_half_forward(x: Array, axis: Axes, n: int, norm: str) -> Array:
-    return np.fft.irfft(along_each(x, axis[:-1], True, norm), n, axis[-1], norm)
+    x = full_forward(x, axis[:-1], True, norm)
+    if not kernel_serves(x, n):
+        return np.fft.irfft(x, n, axis[-1], norm)
+    x = x * counts(n, axis[-1], x)
+    return kernels.fourier.transform(x, axis[-1], n, True, scale(n, True, norm), n, real=True)
 
 
 def counts(n: int, axis: int, like: Array) -> Array:

@@ -8,7 +8,7 @@ import numpy as np
 from .. import kernels
 from ..arrays import Array, constant, implements
 from ..arrays.parts import adjoint, conj, squared_size
-from ..core import JointOp, Op, Tensor, as_tensor, value_of, wrap
+from ..core import JointOp, Op, Tensor, as_tensor, wrap
 from .arguments import floating, widened
 from .batching import broadcasting
 from .fused import fused
@@ -75,7 +75,7 @@ def pinv_rule(g: Array, out: Array, a: Array, rcond: Array) -> Array:
     return conj(outside + adjoint(out) @ (overlap - overlap @ (out @ a) - adjoint(overlap)))
 
 
-pseudoinverse = Op("pinv", np.linalg.pinv, pinv_rule)
+pseudoinverse = Op("pinv", np.linalg.pinv, pinv_rule, batch=broadcasting)
 DEFAULT_RTOL: Any = object()
 
 
@@ -89,10 +89,10 @@ def pinv(a: Array, rcond: Any = None, hermitian: bool = False, *, rtol: Any = DE
         rcond = rounding if rtol is None else rtol
     rcond = np.array(1e-15 if rcond is None else rcond)
     if a.size and (rcond > max(rounding, 1e-15)).any():
-        values = np.linalg.svdvals(value_of(a))
+        values = np.linalg.svdvals(constant(a))
         kept = values > rcond[..., None] * values[..., :1]
         if (~kept & (values > rounding * values[..., :1])).any():  # the cut is no matter of rounding
-            rank = kept.sum(-1).max()
+            rank = int(kept.sum(-1).max())
             u, s, vh = np.linalg.svd(a, full_matrices=False)
             s = np.where(kept, s, np.inf)[..., None, :rank]
             return (adjoint(vh[..., :rank, :]) / s) @ adjoint(u[..., :rank])
@@ -111,7 +111,7 @@ def lstsq(a: Array, b: Array, rcond: Any = None) -> tuple[Array, Array, Array, A
     rcond = eps * max(a.shape) if rcond is None else rcond if 0 < rcond < 1 else eps / 2
     a, b = widened(a), widened(b)
     x, values = pinv(a, rcond) @ b, np.linalg.svdvals(a)
-    rank = np.int32(np.count_nonzero(values > rcond * value_of(values).max(initial=0)))
+    rank = np.int32(int(np.count_nonzero(values > rcond * constant(values)[:1])))
     if rank == a.shape[1] < a.shape[0]:
         residuals = squared_size(b - a @ x).sum(0).reshape(-1)
     else:

@@ -98,7 +98,7 @@ def quantile(numpy_function: Any, skip_nan: bool) -> Any:
         axes = axes_of(a, axis)
         rows, counts, spoilt = sorted_rows(as_tensor(a, dtype), axes, skip_nan)
         # Whatever the method, the quantile of 0, 1, 2... is the position to read.
-        lengths, which = np.unique(counts, return_inverse=True)
+        lengths, which = np.unique(value_of(counts), return_inverse=True)
         table = [numpy_function(np.arange(float(n)), np.ravel(q), method=method) for n in lengths]
         positions = np.reshape(table, (len(lengths), np.size(q)))[which.reshape(counts.shape[:-1])]
         result, high = neighbours(rows, positions, spoilt)

@@ -39,12 +39,16 @@ class Plain(Op):
     """An op that stands for a function whose result is a plain value when nothing is traced."""
 
 
-def on_values(function: Callable[..., Any], traced: Callable[..., Any] | None = None) -> Callable[..., Any]:
+def as_numpy(function: Callable[..., Any]) -> Callable[..., Any]:
     def forward(*args: Any, **kwargs: Any) -> Any:
         out = function(*args, **kwargs)
         return out if isinstance(out, (np.ndarray, np.generic)) else np.asarray(out)[()]
 
-    op = Plain(function.__name__, forward, elementwise=isinstance(function, np.ufunc))
+    return forward
+
+
+def on_values(function: Callable[..., Any], traced: Callable[..., Any] | None = None) -> Callable[..., Any]:
+    op = Plain(function.__name__, as_numpy(function), elementwise=isinstance(function, np.ufunc))
     run = traced or (lambda *args, **kwargs: op(*map(constant, args), **kwargs))
 
     def call(*args: Any, **kwargs: Any) -> Any:
@@ -69,7 +73,11 @@ def untraced(function: Callable[..., Any], *args: Any, **kwargs: Any) -> Any:
 
 def reduction(function: Callable[..., Any]) -> Callable[..., Any]:
     """`any` or one of its kind, as an op that `vmap` can batch."""
-    op = Plain(function.__name__, function, batch=over_axes if function in (np.all, np.any) else batch_search)
+    op = Plain(
+        function.__name__,
+        as_numpy(function),
+        batch=over_axes if function not in (np.argmax, np.argmin) else batch_search,
+    )
 
     def traced(a: Tensor, axis: Any = None, **options: Any) -> Any:
         return (
@@ -96,7 +104,9 @@ def on_shapes(function: Callable[..., Any]) -> Callable[..., Any]:
 
 PLAIN = [getattr(np, name) for name in f"{UFUNCS} {OTHERS}".split()] + [np.linalg.matrix_rank]
 FUNCTIONS.update({function: on_values(function) for function in PLAIN})
-FUNCTIONS.update({function: reduction(function) for function in (np.all, np.any, np.argmax, np.argmin)})
+FUNCTIONS.update(
+    {function: reduction(function) for function in (np.all, np.any, np.count_nonzero, np.argmax, np.argmin)}
+)
 for name in UNTRACED.split():
     PLAIN.append(function := getattr(np, name))
     FUNCTIONS[function] = partial(untraced, function)

@@ -4,11 +4,11 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from ..arrays import Array, implements
+from ..arrays import Array, constant, implements
 from ..arrays.parts import adjoint, on_gradients
-from ..core import Op, value_of
+from ..core import Op
 from .batching import broadcasting
-from .factors import Shapes, guarded, pack, unpack
+from .factors import Shapes, guarded, pack, seen, unpack
 from .triangles import mirrored
 
 
@@ -18,11 +18,14 @@ def qr_shapes(a: Array, mode: str) -> Shapes:
     return [(m, k), (k, n)]
 
 
-def dependent(r: Array) -> Array:
+def dependent_forward(r: Array) -> Array:
     """The columns of Q that are not determined: those from the first that the earlier ones span."""
     k = min(r.shape[-2:])
     rounding = 4 * np.finfo(r.dtype).eps * abs(r[..., :k]).sum(-2)
     return np.logical_or.accumulate(abs(r.diagonal(0, -2, -1)) <= rounding, -1)
+
+
+dependent = Op("dependent", dependent_forward, batch=broadcasting)
 
 
 @on_gradients
@@ -35,7 +38,7 @@ def qr_rule(g: Array, out: Array, a: Array, mode: str) -> Array:
     of_q, q, of_r, r = of_q[..., :k], q[..., :k], np.triu(of_r[..., :k, :]), r[..., :k, :]
     of_rest, of_r = of_r[..., k:], of_r[..., :k]
     of_q = of_q + a[..., k:] @ adjoint(of_rest)  # the columns past the k-th are only expressed in Q
-    r = np.where(dependent(value_of(r))[..., None], np.eye(k, dtype=a.dtype), r[..., :k])
+    r = np.where(dependent(constant(r))[..., None], np.eye(k, dtype=a.dtype), r[..., :k])
     turned = of_q + q @ mirrored(r @ adjoint(of_r) - adjoint(of_q) @ q)
     return np.concatenate([adjoint(np.linalg.solve(r, adjoint(turned))), q @ of_rest], -1)
 
@@ -55,7 +58,7 @@ def qr(a: Array, mode: str = "reduced") -> Any:
     form = "reduced" if mode == "r" else mode
     q, r = unpack(factored(a, mode=form), qr_shapes(a, form))
     loose = np.ones(r.shape[:-1], bool)
-    loose[..., : min(a.shape[-2:])] = short = dependent(value_of(r))
+    loose[..., : min(a.shape[-2:])] = short = seen(dependent(constant(r)))
     if short.any():
         reason = "qr has no derivative from the first column that depends on earlier ones: use svd or pinv"
         r = guarded(r, a, loose[..., None], reason, once=False)

@@ -8,14 +8,14 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from ..arrays import Array, implements
+from ..arrays import Array, constant, implements
 from ..arrays.parts import adjoint, on_gradients, real
 from ..core import Op, Tensor, value_of
 from .batching import broadcasting
 from .diagonals import on_diagonal
-from .factors import Shapes, guarded, pack, unpack
+from .factors import Shapes, guarded, pack, seen, unpack
 from .phases import drift_of, pinned, row
-from .ties import any_ties, displacement, splitting, tie_groups
+from .ties import any_ties, displacement, splitting
 from .triangles import folded, mirrored
 
 
@@ -29,8 +29,23 @@ def pairs(groups: Array) -> Array:
     return groups[..., :, None] == groups[..., None, :]
 
 
+like_next = Op("ties", lambda values: abs(np.diff(values)) <= resolution(values), batch=broadcasting)
+like_zero = Op("zeros", lambda values: values <= resolution(values), batch=broadcasting)
+
+
+def groups_of(values: Array) -> Array:
+    """A number for each of the sorted values, which it shares with those that it repeats."""
+    starts = np.ones(values.shape, bool)
+    starts[..., 1:] = ~seen(like_next(constant(values)))
+    return np.cumsum(starts).reshape(values.shape) - 1
+
+
+def vanishing(values: Array) -> Array:
+    return seen(like_zero(constant(values)))
+
+
 def repeats(values: Array) -> Array:
-    groups = tie_groups(values, resolution(values))
+    groups = groups_of(values)
     return np.bincount(groups.ravel())[groups] > 1
 
 
@@ -46,6 +61,7 @@ def curvature(g: Array, out: Array, groups: Array, alone: Array = False) -> Arra
 
 
 def describe(kind: str, values: Array, marked: Array) -> str:
+    values = value_of(values)
     value = np.where(abs(values) <= resolution(values), 0, values)[marked][0]
     state = "is repeated" if repeats(values)[marked][0] else "leaves the rank short"
     return (
@@ -69,11 +85,10 @@ def eigh_rule(g: Array, out: Array, a: Array, UPLO: str) -> Array:
     if a.dtype.kind == "c":
         of_v = pinned(of_v, v, row(v, 0 if UPLO == "L" else a.shape[-1] - 1), drift_of(of_v, v))
     lower = adjoint if UPLO == "U" else lambda a: a
-    values = value_of(w)
-    groups = tie_groups(values, resolution(values))
+    groups = groups_of(w)
     inner = on_diagonal(of_w) + (adjoint(v) @ of_v) / gaps(w, groups)
     if isinstance(out, Tensor) and any_ties(groups):
-        moved = mirrored(displacement(lower(a), reason=describe("eigenvalue", values, repeats(values))))
+        moved = mirrored(displacement(lower(a), reason=describe("eigenvalue", w, repeats(w))))
         within = pairs(groups) & ~np.eye(a.shape[-1], dtype=bool)
         inner = inner + np.where(within, adjoint(v) @ moved @ v, 0) * curvature(of_w, out, groups)
     return lower(folded(v @ inner @ adjoint(v)))
@@ -93,8 +108,8 @@ def eigh(a: Array, UPLO: str = "L") -> EighResult:
         raise ValueError(f"UPLO names the triangle to read, 'L' or 'U', not {UPLO!r}")
     w, v = unpack(eigenpairs(a, UPLO=UPLO.upper()), eigh_shapes(a))
     w = real(w)
-    if (tied := repeats(value_of(w))).any():
-        v = guarded(v, a, tied[..., None, :], describe("eigenvalue", value_of(w), tied))
+    if (tied := repeats(w)).any():
+        v = guarded(v, a, tied[..., None, :], describe("eigenvalue", w, tied))
     return EighResult(w, v)
 
 
@@ -150,14 +165,13 @@ def svd_rule(g: Array, out: Array, a: Array, full: bool, hermitian: bool) -> Arr
         of_v = with_phases(of_u, u, of_v, v)
     elif a.dtype.kind == "c":
         of_u = with_phases(of_v, v, of_u, u)
-    values = value_of(s)
-    groups, vanishes = tie_groups(values, resolution(values)), values <= resolution(values)
+    groups, vanishes = groups_of(s), vanishing(s)
     left = vectors_rule(of_u, u, s, groups, vanishes)
     right = adjoint(vectors_rule(of_v, v, s, groups, vanishes))
     u, vh = u[..., : s.shape[-1]], vh[..., : s.shape[-1], :]
     left = left + u * of_s[..., None, :]
-    if isinstance(out, Tensor) and (marked := repeats(values) | vanishes).any():
-        moved = displacement(a, reason=describe("singular value", values, marked))
+    if isinstance(out, Tensor) and (marked := repeats(s) | vanishes).any():
+        moved = displacement(a, reason=describe("singular value", s, marked))
         rate, null = curvature(of_s, out, groups, vanishes), vanishes[..., None, :]
         inner = adjoint(u) @ moved @ adjoint(vh)
         within = pairs(groups) & ~np.eye(s.shape[-1], dtype=bool)
@@ -182,7 +196,7 @@ class SVDResult(NamedTuple):
 def guarded_vectors(vectors: Array, a: Array, values: Array) -> Any:
     """The columns of `vectors`, refusing those that `a` does not determine."""
     (length, count), k = vectors.shape[-2:], values.shape[-1]
-    vanishes = values <= resolution(values)
+    vanishes = vanishing(values)
     marked = repeats(values) | vanishes
     entries = np.empty((*values.shape[:-1], 1, count), bool)
     entries[..., 0, :k] = marked if length > k else repeats(values)
@@ -203,7 +217,7 @@ def svd(a: Array, full_matrices: bool = True, compute_uv: bool = True, hermitian
     s = real(s)
     if not compute_uv:
         return s
-    return SVDResult(guarded_vectors(u, a, value_of(s)), s, guarded_vectors(vh.mT, a, value_of(s)).mT)
+    return SVDResult(guarded_vectors(u, a, s), s, guarded_vectors(vh.mT, a, s).mT)
 
 
 @implements(np.linalg.svdvals)

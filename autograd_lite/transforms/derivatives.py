@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 
 from ..arrays import Array, constant, fresh, node_of, within
+from ..arrays.modes import nested
 from ..arrays.tensor import last_used_node
 from ..core import Op, Tensor, as_tensor, recording, wrap
 from ..core.backward import ancestors
@@ -15,7 +16,7 @@ from ..passes import Sweeps, start_of
 from ..passes.discard import identity
 from ..passes.driver import check_real, ones_for
 from ..passes.routes import between
-from .trace import Trace, holds_tensors, matching, nested
+from .trace import Trace, holds_tensors, matching
 from .trees import branches, leaves, rebuild, tree_map
 from .vectorizing import Batched
 

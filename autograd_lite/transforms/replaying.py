@@ -12,6 +12,8 @@ from typing import Any
 import numpy as np
 
 from ..arrays import Array, assign, constant, fresh, node_of, replace
+from ..arrays.buffers import ordinary
+from ..arrays.modes import nested
 from ..arrays.views import base_of
 from ..core import RECORDER, Op, Tensor, as_tensor, recording, value_of, wrap
 from ..core.graph import current
@@ -23,9 +25,9 @@ from .compiled import compiled
 from .program import GuardFailed, Instruction, Program, guard
 from .signature import Same, builder, flatten
 from .surroundings import Surroundings
-from .trace import inside_transform, nested
+from .trace import inside_transform
 from .tracer import Tracer
-from .trees import leaves
+from .trees import leaves, tree_map
 
 MOST_SIGNATURES = 32
 MOST_VARIANTS = 6  # programs for one signature, which differ in their guards or surroundings
@@ -158,7 +160,7 @@ class Trace:
         def call() -> tuple[Any, list[Any]]:
             own_args, own_kwargs = builder((args, kwargs), floats)(iter(given))
             outputs: list[Any] = []
-            result = f(*own_args, **own_kwargs)
+            result = tree_map(ordinary, f(*own_args, **own_kwargs))
             flatten(result, outputs)
             self.build = builder(result)
             return result, outputs

@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 
 from ..arrays import declare, declares, known, node_of
+from ..arrays.buffers import Buffer
 from ..core import Tensor
 from .trees import branches, with_branches
 
@@ -31,7 +32,7 @@ class Same:
 
 def is_array(item: object) -> bool:
     return (
-        type(item) in (np.ndarray, np.memmap) or isinstance(item, np.generic)
+        type(item) in (np.ndarray, np.memmap, Buffer) or isinstance(item, np.generic)
     ) and item.dtype.kind in "biufc"  # type: ignore[attr-defined]
 
 
@@ -51,6 +52,8 @@ def flatten(tree: Any, arrays: list[Any], floats: bool = False) -> Hashable:
         arrays.append(tree)
         logit = flatten(known(tree, "logit"), arrays) if declares(tree, "logit") else None
         return kind, tree.shape, tree.dtype, node_of(tree) is None, logit
+    if kind is Buffer:
+        return flatten(tree.array, arrays)
     if is_array(tree):
         arrays.append(tree)
         return kind, tree.shape, tree.dtype

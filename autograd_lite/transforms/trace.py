@@ -2,13 +2,14 @@
 
 import gc
 from collections.abc import Callable, Sequence
-from contextvars import ContextVar, copy_context
+from contextvars import copy_context
 from typing import Any
 
 import numpy as np
 
 from ..arrays import Array, constant, enable_grad, fresh, node_of, within
 from ..arrays.labels import greet_pandas
+from ..arrays.modes import nested
 from ..core import Tensor, as_tensor, recording, value_of
 from ..core.graph import next_order
 from ..ops.plain import as_array
@@ -18,7 +19,6 @@ from ..passes.watch import is_traced
 from .trees import leaves, leaves_along, rebuild, tree_map
 
 NEVER = 2**31 - 1
-nested = ContextVar("nested", default=False)  # a transform is running its function
 
 
 def inside_transform(function: Callable[..., Any], *args: Any) -> Any:

@@ -137,12 +137,11 @@ class Tracer(Client):
             type(r) is Ref and r.slot in self.arrays and r.link is None and not x.shape
             for x, r in zip(operands, refs)
         ]
-        if not any(scalars) or (dtype := np.result_type(*[x.dtype for x in real])).kind != "f":
+        if not any(scalars) or (dtype := np.result_type(*[x.dtype for x in real])).kind not in "fc":
             return None
-        wider = [
-            s and x.dtype.kind in "iuf" and np.promote_types(x.dtype, dtype) != dtype
-            for x, s in zip(operands, scalars)
-        ]
+        if any(s and x.dtype.kind == "c" for x, s in zip(operands, scalars)):
+            dtype = np.result_type(dtype, 1j)
+        wider = [s and np.promote_types(x.dtype, dtype) != dtype for x, s in zip(operands, scalars)]
         return (
             [cast(x, dtype=dtype) if wide else x for x, wide in zip(operands, wider)] if any(wider) else None
         )

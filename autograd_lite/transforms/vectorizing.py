@@ -10,12 +10,13 @@ import numpy as np
 from numpy.lib.array_utils import normalize_axis_index
 
 from ..arrays import Array, fresh, node_of
+from ..arrays.modes import nested
 from ..arrays.views import base_of
 from ..core import Op, Tensor, as_tensor
 from ..ops.batching import broadcasting
 from .program import GuardFailed, Instruction, Ref, guard
 from .signature import builder, flatten
-from .trace import holds_tensors, nested
+from .trace import holds_tensors
 from .tracer import Tracer
 from .trees import branches, leaves, tree_map
 
@@ -28,7 +29,10 @@ class Batched:
         tracer, given = Tracer(expands=True), [t.copy() for t in example]
         for t in given:
             tracer.add_input(t)
-        self.first = tracer.run(function, given)
+        try:
+            self.first = tracer.run(function, given)
+        except TypeError:  # it may be only for want of plain numbers, as in np.linalg.det(np.array([[t]]))
+            self.first, tracer.pure = function([t.copy() for t in example]), False
         self.program = tracer.program(self.first)
         own = {id(t) for t in (*given, *self.first, *map(base_of, self.first))}
         self.pure = tracer.pure and all(t() is None or id(t()) in own for t in tracer.written)

@@ -1,4 +1,4 @@
-"""What `zeros` and its kind give: plain entries, until a tensor is written to them.
+"""What `autograd_lite.numpy.zeros` gives: plain entries, until a tensor is written to them.
 
 An ndarray cannot take a tensor in, and a tensor in its place would spread through code that has no gradients.
 So a buffer stands in for its array. At the first write of a tensor it becomes one, and so do its views.
@@ -14,12 +14,12 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from ..arrays.access import contents, restore
-from ..arrays.escapes import LIBRARIES, package_of
-from ..arrays.methods import OPERATORS
-from ..core import RECORDER, Tensor, interpreter
+from ..core import RECORDER, Tensor, as_tensor, interpreter
 from ..core.graph import holds_tensor
-from ..transforms.trace import nested
+from .access import contents, restore
+from .escapes import LIBRARIES, package_of
+from .methods import OPERATORS
+from .modes import nested
 
 WRITERS = frozenset({np.copyto, np.fill_diagonal, np.put_along_axis, np.put, np.putmask, np.place})
 set_class = vars(object)["__class__"].__set__
@@ -113,6 +113,11 @@ def plain(item: Any) -> Any:
     if type(item) in (list, tuple):
         return type(item)(map(plain, item))
     return item.array if type(item) is Buffer else item
+
+
+def ordinary(item: Any) -> Any:
+    """A buffer as its array, and `np.array([t, u])` as a tensor, for code that knows only those two."""
+    return as_tensor(item) if type(item) is np.ndarray and holds_tensor([item]) else plain(item)
 
 
 def call(function: Callable[..., Any], *args: Any, fillable: bool = False, **kwargs: Any) -> Any:
