@@ -1,4 +1,4 @@
-"""The value and gradient of a Gaussian process, likelihoods, spectra and sparse products, each in its library's usual words."""
+"""Gradients of a Gaussian process, likelihoods, spectra and sparse products, in each library's own words."""
 
 import importlib
 import operator

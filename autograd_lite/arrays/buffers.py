@@ -15,7 +15,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from ..core import RECORDER, Tensor, as_tensor, interpreter
-from ..core.graph import holds_tensor
+from ..core.graph import Slots, holds_tensor
 from .access import contents, restore
 from .escapes import LIBRARIES, package_of
 from .methods import OPERATORS
@@ -25,13 +25,7 @@ WRITERS = frozenset({np.copyto, np.fill_diagonal, np.put_along_axis, np.put, np.
 set_class = vars(object)["__class__"].__set__
 
 
-class Layout:
-    """Python lets an object change its class only for one with the same slots."""
-
-    __slots__ = Tensor.__slots__
-
-
-class Buffer(Layout):
+class Buffer(Slots):
     """An ndarray that can also hold tensors."""
 
     array: NDArray[Any]

@@ -80,8 +80,8 @@ def dropped_graph() -> TypeError:
     """The error for a call that would lose a gradient: its name, and what to write instead."""
     frame, entry, in_op = sys._getframe(1), None, False
     while package_of(frame) in LIBRARIES and frame.f_back is not None:
-        entry, frame = frame, frame.f_back
-        in_op = in_op or entry.f_globals["__name__"].startswith("autograd_lite.ops.")
+        in_op = in_op or frame.f_globals["__name__"].startswith("autograd_lite.ops.")
+        entry, frame = entry if package_of(frame) == "autograd_lite" else frame, frame.f_back
     step, name = running(frame)
     last = name.rpartition(".")[2]
     if step == "STORE_SUBSCR" or step.endswith("=") or step == "STORE_SLICE":
@@ -134,7 +134,7 @@ def in_scipy(entry: FrameType, written: str) -> tuple[str, str]:
     owner = entry.f_locals.get("self")
     package = str(entry.f_globals["__name__"]).split(".")[1]
     if package == "sparse":
-        return f"scipy.sparse ({written or 'an operator'})", "only A @ t and t @ A have derivatives"
+        return f"scipy.sparse's {entry.f_code.co_name}", "write it with A @ t or t @ A"
     function = written.rpartition(".")[2] if package == "fft" else entry.f_code.co_name
     for wrapped in map(entry.f_locals.get, entry.f_code.co_freevars):  # if a decorator's wrapper is running
         if (

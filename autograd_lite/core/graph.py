@@ -161,7 +161,11 @@ class Alias(Protocol):
         """Bring `tensor` up to date with the writes made through the others."""
 
 
-class Tensor:
+class Slots:
+    __slots__ = ("_alias", "_node", "_value")  # apart from Tensor, so that a Buffer can become one
+
+
+class Tensor(Slots):
     """An array that records what is computed from it, so that `backward()` can find gradients.
 
     NumPy's own functions are its ops: `np.sin(t)`, `t.sum(axis=0)`, `array @ t`. It copies `data`.
@@ -170,7 +174,6 @@ class Tensor:
     _value: Value  # never written to while anything else holds it
     _node: Node | None  # what made it, if it needs a gradient
     _alias: Alias | None
-    __slots__ = ("__dict__", "__weakref__", "_alias", "_node", "_value")
 
     @property
     def shape(self) -> tuple[int, ...]:

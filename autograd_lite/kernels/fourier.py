@@ -49,7 +49,7 @@ def put_turned(re: Pointer, im: Pointer, at: int, a: Any, b: Any, cos: Any, sin:
 def by_fours(
     re: Pointer, im: Pointer, to_re: Pointer, to_im: Pointer, roots: Pointer, n: int, done: int
 ) -> None:
-    """One stage of Stockham's algorithm, which needs no reordering. The earlier radices multiply to `done`."""
+    """One stage of Stockham's algorithm, which needs no reordering. Earlier radices multiply to `done`."""
     size = 2 * lanes(re)
     gap, step = n // 4 * size, done * size
     for p in range(n // 4 // done):
@@ -92,7 +92,7 @@ def by_radix(
 def read(
     x: Pointer, parts: int, step: int, across: int, length: int, count: int, tile: Pointer, spare: Pointer
 ) -> None:
-    """`count` sequences of `length` numbers of 1 or 2 `parts`. They are columns if `across` is 1, else rows."""
+    """`count` sequences of `length` numbers of 1 or 2 `parts`. They are columns if `across` is 1."""
     width = lanes(x)
     if across != 1:
         transpose(x, across * parts, tile if parts == 2 else spare, width, count, length * parts)
@@ -147,7 +147,7 @@ def transform_tiles(
     folded: bool,
     scratch: Pointer,
 ) -> None:
-    """`source` and `target` are the parts of a number, the length, and the strides of stacks, entries and sequences."""
+    """`source` and `target` hold a number's parts, a length, and the stack, entry and sequence strides."""
     width = lanes(x)
     size, tiles = 2 * width, (sequences + width - 1) // width
     # Swapping the real and imaginary parts, before and after, makes the transform its own inverse.
@@ -205,7 +205,7 @@ def transform_tiles(
 
 
 def powers(exponents: Array, n: int, dtype: np.dtype[Any]) -> Array:
-    """`exp(-2 pi i k / n)` in pairs of floats. Whole quarter turns are taken out first, so that they are exact."""
+    """`exp(-2 pi i k / n)` in pairs of floats. Quarter turns are taken out first, to be exact."""
     quarters, rest = np.divmod(4 * exponents + n // 2, n)
     turned = np.exp((rest - n // 2) * (-0.5j * np.pi / n)) * np.array([1, -1j, -1, 1j])[quarters % 4]
     return np.stack([turned.real, turned.imag], -1).astype(dtype)
@@ -226,7 +226,7 @@ def turns_of(rows: int, columns: int, dtype: np.dtype[Any]) -> Array:
 
 
 def run(x: Array, out: Array, n: int, inverse: bool, scale: float, folded: bool = False) -> Array:
-    """Along axis 1 of arrays of three axes. A short `x` is padded with zeros, and a short `out` takes the start."""
+    """Along the middle of three axes. A short `x` is padded with zeros; a short `out` takes the start."""
     dtype, (stacks, _, sequences) = np.finfo(x.dtype).dtype, x.shape
     source, target = (
         (a.itemsize // dtype.itemsize, a.shape[1], *[stride // a.itemsize for stride in a.strides])
@@ -258,7 +258,7 @@ def run(x: Array, out: Array, n: int, inverse: bool, scale: float, folded: bool 
 
 
 def transform(x: Array, axis: int, n: int, inverse: bool, scale: float, length: int, real: bool) -> Array:
-    """`scale` times the sums of `n` terms along `axis`: the first `length` of them, and only if not `real`, complex."""
+    """`scale` times the first `length` sums of `n` terms along `axis`, or with `real` their real parts."""
     outer, inner = math.prod(x.shape[:axis]), math.prod(x.shape[axis + 1 :])
     if inner > 1 and (inner < 4 or n > LONGEST):
         return np.moveaxis(

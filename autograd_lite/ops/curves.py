@@ -67,7 +67,7 @@ def interp(x: Array, xp: Array, fp: Array, left: Any = None, right: Any = None, 
         xp = np.concatenate([xp[-1:] - period, xp, xp[:1] + period])
         fp = np.concatenate([fp[-1:], fp, fp[:1]])
     points, knots = constant(x), constant(xp)
-    start = np.clip(np.searchsorted(knots, points, "right") - 1, 0, max(len(knots) - 2, 0))
+    start = np.clip(np.searchsorted(knots, points, side="right") - 1, 0, max(len(knots) - 2, 0))
     end = np.minimum(start + 1, len(knots) - 1)
     below, above = points < knots[0], points > knots[-1]
     on_segment = ~(below | above) & (knots[start] < knots[end])
