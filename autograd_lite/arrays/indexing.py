@@ -81,8 +81,21 @@ def pick(x: Array, *arrays: Array, index: Any) -> Array:
     if not arrays:
         return x[index]
     if index is ARRAY and arrays[0].dtype == np.intp and x.ndim > 1 and x.flags.c_contiguous:
-        return x.take(arrays[0], axis=0)  # whole rows, as for an embedding, at twice the speed
+        return rows_of(x, arrays[0])
     return x[joined(index, arrays)]
+
+
+def rows_of(table: Array, rows: Array) -> Array:
+    """Whole rows, as for an embedding. `take` is twice as quick as indexing."""
+    work = table.size and rows.size * (table.size // len(table)) // 4
+    if kernels.serves(table.dtype, work) and inside(table, rows):
+        return kernels.rows.take(table, rows)
+    return table.take(rows, axis=0)
+
+
+def inside(table: Array, rows: Array) -> bool:
+    """Kernels check no bounds. If these are broken, NumPy says how."""
+    return bool(-len(table) <= rows.min() and rows.max() < len(table))
 
 
 def assign_in_place(x: Array, values: Array, *arrays: Array, index: Any) -> Array:
@@ -107,11 +120,7 @@ def add_in_place(x: Array, values: Array, *arrays: Array, index: Any) -> Array:
 def add_rows(total: Array, rows: Array, values: Array, dtype: np.dtype[Any]) -> None:
     """`np.add.at` for whole rows, as of an embedding. NumPy's is quick only on one axis, and in one dtype."""
     values, width = np.broadcast_to(values, rows.shape + total.shape[1:]), total.size // len(total)
-    if (
-        values.dtype == dtype
-        and kernels.serves(dtype, values.size)
-        and -len(total) <= rows.min() <= rows.max() < len(total)
-    ):
+    if values.dtype == dtype and kernels.serves(dtype, values.size) and inside(total, rows):
         return kernels.rows.add(total, rows, values)  # type: ignore[no-any-return]
     positions = rows[..., None] * width + np.arange(width)
     values = values if total.dtype == dtype else values.astype(total.dtype)

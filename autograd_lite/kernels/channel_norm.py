@@ -18,7 +18,18 @@ from .compiler import Pointer, subroutine
 from .layout import channels_last, to_first
 from .pool import kernel, part
 from .row_norm import inverse_deviation, or_constant
-from .simd import astype, iota, lanes, load, load_as, pointer, splat, store, where
+from .simd import (
+    astype,
+    iota,
+    lanes,
+    load,
+    load_as,
+    pointer,
+    prefetch,
+    splat,
+    store,
+    where,
+)
 
 Array = NDArray[Any]
 BLOCK = 4096  # entries that stay in the nearest cache while the loops stride over them
@@ -84,6 +95,8 @@ def sum_columns(
                 channel = column % width
                 centre = load_as(ones, centres, channel, lanes(x))
                 for at in range(start + column, end, period):
+                    prefetch(x, at + block)  # the CPU does not foresee loops that stride
+                    prefetch(g, at + block)
                     gap = load_as(ones, x, at, end - at) - centre
                     if end - at < lanes(x):
                         gap = where(iota(x) < end - at, gap, 0)
@@ -127,6 +140,8 @@ def sweep(
                 mean, scale, pull = load(t, MEAN * span), load(t, SCALE * span), load(t, PULL * span)
                 gain, shift = load(t, GAIN * span), load(t, SHIFT * span)
                 for at in range(start + column, end, period):
+                    prefetch(x, at + block)
+                    prefetch(g if pulled else out, at + block)
                     v = (load(x, at, end - at) - mean) * scale * gain + shift
                     store(out, at, v + load(g, at, end - at) * pull if pulled else v, end - at)
         low = last

@@ -27,7 +27,7 @@ def serves(x: Any) -> bool:
     )
 
 
-def arithmetic(plain: Callable[[Any, Any], Any], ndarray: type = np.ndarray) -> Callable[[Any, Any], Any]:
+def arithmetic(plain: Callable[[Any, Any], Any], ndarray: Any = np.ndarray) -> Callable[[Any, Any], Any]:
     def function(a: Any, b: Any) -> Any:
         if (type(a) is ndarray and a.size >= LARGE) or (type(b) is ndarray and b.size >= LARGE):
             found = kernels.strided.combine(plain, a, b) if serves(a) or serves(b) else None

@@ -1,4 +1,4 @@
-"""Adding to rows of a table, as an embedding's gradient does."""
+"""Reading rows of a table and adding to them, as an embedding and its gradient do."""
 
 from typing import Any
 
@@ -9,6 +9,24 @@ from . import shares
 from .compiler import Pointer
 from .pool import kernel, part
 from .simd import lanes, load, load_as, pointer, store
+
+
+@kernel
+def take_rows(
+    share: int, shares: int, height: int, width: int, table: Pointer, count: int, rows: Pointer, out: Pointer
+) -> None:
+    start, stop = part(count, share, shares)
+    for term in range(start, stop):
+        source = pointer(table, (rows[term] + height * (rows[term] < 0)) * width)
+        for at in range(0, width, lanes(table)):
+            store(out, term * width + at, load(source, at, width - at), width - at)
+
+
+def take(table: NDArray[Any], rows: NDArray[np.intp]) -> NDArray[Any]:
+    """`table[rows]`, for a table in C order and rows that lie inside it."""
+    out, width = np.empty(rows.shape + table.shape[1:], table.dtype), table.size // len(table)
+    take_rows(shares(out.size), len(table), width, table, rows.size, np.ascontiguousarray(rows), out)
+    return out
 
 
 @kernel

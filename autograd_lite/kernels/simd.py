@@ -228,6 +228,15 @@ def store(e: Emitter) -> None:
     e.store(e.entry(0), value, e.number(3) if len(e.kinds) > 3 else None)
 
 
+@builtin(lambda array, at: types.none)
+def prefetch(e: Emitter) -> None:
+    """prefetch(array, at): start to bring that entry into the second-level cache. Any address is safe."""
+    at = e.builder.bitcast(e.entry(0), cgutils.voidptr_t)
+    signature = ir.FunctionType(ir.VoidType(), [at.type, I32, I32, I32])
+    function = cgutils.get_or_insert_function(e.builder.module, signature, "llvm.prefetch.p0")
+    e.builder.call(function, [at, I32(0), I32(2), I32(1)])
+
+
 # Arithmetic
 
 

@@ -8,16 +8,13 @@ steps at once. A direction's steps, in the order that it takes them, are its tur
 from typing import Any, NamedTuple
 
 import numpy as np
-from llvmlite import ir
-from numba import types
-from numba.core import cgutils
 
 from .cells import GRU, step, step_back
 from .compiler import Pointer, inline, subroutine
 from .layout import transpose
 from .pool import kernel, part
 from .product import multiply
-from .simd import BYTES, I32, Emitter, astype, builtin, lanes, load, load_as, pointer, splat, store
+from .simd import BYTES, astype, lanes, load, load_as, pointer, prefetch, splat, store
 from .tiles import WIDEST
 
 ROWS = 48  # samples in one product of the forward step, whose result stays in cache for the cell
@@ -54,15 +51,6 @@ class Task(NamedTuple):
     units: int
     starts: Any  # each step's first row in the input and the result
     places: Any  # each step's first row among the records
-
-
-@builtin(lambda array, at: types.none)
-def prefetch(e: Emitter) -> None:
-    """prefetch(array, at): start to bring that entry into the second-level cache. Any address is safe."""
-    at = e.builder.bitcast(e.entry(0), cgutils.voidptr_t)
-    signature = ir.FunctionType(ir.VoidType(), [at.type, I32, I32, I32])
-    function = cgutils.get_or_insert_function(e.builder.module, signature, "llvm.prefetch.p0")
-    e.builder.call(function, [at, I32(0), I32(2), I32(1)])
 
 
 @inline

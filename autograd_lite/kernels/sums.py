@@ -15,7 +15,8 @@ from .pool import kernel, part
 from .simd import astype, iota, lanes, largest, load_as, maximum, pointer, splat, store, total, where
 
 Array = NDArray[Any]
-SIGNS = {np.add: 0.0, np.maximum: 1.0, np.minimum: -1.0}  # the smallest is the largest of the negatives
+# The smallest entry is found as the largest of the negatives.
+SIGNS: dict[np.ufunc, float] = {np.add: 0.0, np.maximum: 1.0, np.minimum: -1.0}
 BLOCK = 16  # rows whose results stay in registers
 
 

@@ -17,6 +17,7 @@ from .arguments import floating
 from .batching import Mapped, over_axes, with_rank
 
 Axes = tuple[int, ...] | None
+add_up: Callable[..., Array] = np.add.reduce
 
 
 def axes_of(x: Array, axis: Any) -> Axes:
@@ -66,14 +67,8 @@ def sum_over(x: Array, axis: Axes, keepdims: bool = False) -> Array:
     if x.dtype.char in "efF" and x.size > 16 and type(x) is np.ndarray:
         pairwise = x.flags.c_contiguous and (axis is None or axis == (x.ndim - 1,))
         if not pairwise and count(x, axis) > (1 if x.dtype == np.float16 else 256):
-            return np.add.reduce(x, axis, np.promote_types(x.dtype, np.float64), keepdims=keepdims).astype(
-                x.dtype
-            )
-    return (
-        np.add.reduce(x, axis, keepdims=keepdims)
-        if not isinstance(x, Tensor)
-        else x.sum(axis, keepdims=keepdims)
-    )
+            return add_up(x, axis, np.promote_types(x.dtype, np.float64), keepdims=keepdims).astype(x.dtype)
+    return add_up(x, axis, keepdims=keepdims) if not isinstance(x, Tensor) else x.sum(axis, keepdims=keepdims)
 
 
 def extreme_over(ufunc: np.ufunc) -> Callable[..., Array]:

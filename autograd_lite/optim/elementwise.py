@@ -138,22 +138,23 @@ def on_arrays(rule: Rule, names: list[str], numbers: Numbers, limit: float) -> S
             array[huge] = entries
         return not before
 
-    def sweep(
-        w: Array, g: Array, a: Array, b: Array, c: Array, rows: Array = WHOLE, rests: bool = True
-    ) -> bool:
-        if rows is not WHOLE:
-            picked = w[rows]
-            parts = [picked, *[picked if moment is w else moment[rows] for moment in (a, b, c)]]
-            sweep(picked, g, *parts[1:])
-            if not rests:
-                sweep(w, np.broadcast_to(w.dtype.type(0), w.shape), a, b, c)
-            for whole, part in zip((w, a, b, c), parts):
-                whole[rows] = part
-            return True
+    def whole(w: Array, g: Array, a: Array, b: Array, c: Array) -> bool:
         if w.size <= IN_CACHE:
             return piece(w, g, a, b, c)
         flat = [array.reshape(-1) for array in (w, g, a, b, c)]
         done = [piece(*[x[at : at + IN_CACHE] for x in flat]) for at in range(0, w.size, IN_CACHE)]
         return all(done)
+
+    def sweep(w: Array, g: Array, *moments: Array, rows: Array = WHOLE, rests: bool = True) -> bool:
+        if rows is WHOLE:
+            return whole(w, g, *moments)
+        picked = w[rows]
+        parts = [picked if moment is w else moment[rows] for moment in moments]
+        whole(picked, g, *parts)
+        if not rests:
+            whole(w, np.broadcast_to(w.dtype.type(0), w.shape), *moments)
+        for table, part in zip((w, *moments), (picked, *parts)):
+            table[rows] = part
+        return True
 
     return sweep

@@ -125,11 +125,11 @@ def logsigmoid(input: Any) -> Tensor:
 
 
 def sigmoid(input: Any) -> Tensor:
-    return floating(input).sigmoid()
+    return as_tensor(floating(input).sigmoid())
 
 
 def tanh(input: Any) -> Tensor:
-    return floating(input).tanh()
+    return as_tensor(floating(input).tanh())
 
 
 @explains_keywords

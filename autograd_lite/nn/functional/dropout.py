@@ -29,7 +29,7 @@ def threshold(p: float) -> int:
 def survivors_forward(seed: Array, shape: tuple[int, ...], p: float) -> Array:
     """Two rounds of xorshift and multiply, each keyed by half of the seed."""
     high, low = divmod(int(seed), 2**32)
-    h = np.arange(math.prod(shape), dtype=np.uint32) + low
+    h: Array = np.arange(math.prod(shape), dtype=np.uint32) + low
     h = (h ^ (h >> 16)) * 0x21F0AAAD ^ high
     return ((h ^ (h >> 15)) * 0x735A2D97 >> 1 >= threshold(p)).reshape(shape)
 

@@ -237,7 +237,7 @@ def nll_of_softmax(x: Array, labels: Array, ignore_index: int, mean: bool) -> Ar
 
 
 def logits_forward(x: Array, labels: Array, save: bool, ignore_index: int, mean: bool) -> tuple[Array, ...]:
-    count = np.int64(max(np.count_nonzero(kept_labels(labels, x.shape[1], ignore_index)), 1))
+    count = np.int64(np.count_nonzero(kept_labels(labels, x.shape[1], ignore_index)) or 1)
     found = kernels.softmax.cross_entropy(x, labels, ignore_index)
     return x.dtype.type(np.add.reduce(found[0]) / count) if mean else found[0].astype(x.dtype), found, count
 
@@ -253,7 +253,7 @@ nll_of_logits = fused(
     nll_of_softmax,
     logits_forward,
     logits_backward,
-    lambda x, labels, **options: kernels.serves(x.dtype, 16 * x.size),
+    lambda x, labels, **options: kernels.serves(x.dtype, 32 * x.size),
     reads_out=False,
 )
 
@@ -270,7 +270,7 @@ def label_losses(
     losses = loss(rows, labels, ignore_index=int(ignore_index), mean=plain_mean)
     if plain_mean:
         return as_tensor(losses)
-    kept = labels != ignore_index
+    kept: Any = labels != ignore_index
     shares = kept if weight is None else np.where(kept, weight[np.where(kept, labels, 0)], 0)
     if weight is not None:
         losses = weighted(shares, losses)
