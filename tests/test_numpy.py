@@ -179,6 +179,7 @@ def test_a_sparse_matrix_stays_sparse_and_may_change_afterwards():
             "autograd_lite.scipy.stats import norm",
         ),
         ("scipy.linalg.expm(A * x)", "scipy.linalg.expm", "autograd_lite.scipy.linalg import expm"),
+        ("scipy.stats.gamma.ppf(0.5, x)", "scipy.stats.gamma.ppf", "write out its formula"),
         ("scipy.linalg.logm(A * x)", "scipy.linalg.logm", "ag.primitive"),
         ("scipy.fft.rfft(x)", "scipy.fft.rfft", "np.fft.rfft"),
         ("x[0] * sparse.csr_array(A)", "sparse matrix", "c * (A @ x)"),

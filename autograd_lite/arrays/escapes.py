@@ -148,6 +148,12 @@ def in_scipy(entry: FrameType, written: str) -> tuple[str, str]:
     name = f"scipy.{package}.{head}" + ("" if owner is None or function.startswith("__") else f".{function}")
     ours = importlib.import_module("autograd_lite.scipy")
     if package in ours.__all__ and head in vars(getattr(ours, package)):
+        if (
+            owner is not None
+            and function[0] != "_"
+            and not hasattr(type(vars(getattr(ours, package))[head]), function)
+        ):
+            return name, f"this method has no derivative, so write out its formula, or {PRIMITIVE}"
         return name, f"write from autograd_lite.scipy.{package} import {head}"
     if package == "fft" and hasattr(np.fft, function):
         return name, f"write np.fft.{function}"

@@ -60,7 +60,7 @@ def zero(g: Array, *_: Any, **params: Any) -> Array:
 
 def as_divisor(length: Array) -> Array:
     """`length` with infinity for 0, so that the direction `x / length` of a zero vector is 0."""
-    return length if (length != 0).all() else np.where(length == 0, np.inf, length)
+    return length if length.all() else np.where(length == 0, np.inf, length)
 
 
 # Arithmetic. `large.add` is Python's `+`, which on scalars is several times quicker than the ufunc.

@@ -20,13 +20,10 @@ OPPOSITE = {"backward": "forward", "forward": "backward", "ortho": "ortho"}
 
 def kernel_serves(x: Array, n: int) -> bool:
     """The kernel takes lengths with no prime factor above 13."""
-    work = min(x.size, kernels.WORTH_A_HINT - 1)
-    return (
-        x.dtype.char in "fdFD"
-        and n > 2
-        and not pow(30030, 64, n)
-        and kernels.serves(np.finfo(x.dtype).dtype, work)
-    )
+    if x.size < kernels.WORTH_COMPILING and not kernels.forced_on:
+        return False
+    fits = x.dtype.char in "fdFD" and n > 2 and not pow(30030, 64, n)
+    return fits and kernels.serves(np.finfo(x.dtype).dtype, x.size)
 
 
 def scale(n: int, inverse: bool, norm: str) -> float:
@@ -58,16 +55,17 @@ def from_half_forward(x: Array, axis: Axes, n: int, norm: str) -> Array:
     return kernels.fourier.transform(x, axis[-1], n, True, scale(n, True, norm), n, real=True)
 
 
-def counts(n: int, axis: int, like: Array) -> Array:
-    """How many frequencies of a real signal each one of its half spectrum stands for."""
-    weights = np.full(n // 2 + 1, 2, np.finfo(like.dtype).dtype)
-    weights[[0, 0 if n % 2 else -1]] = 1
+def counts(n: int, axis: int, like: Array, count: float = 2) -> Array:
+    """How many frequencies of a real signal each of its half spectrum stands for: 1 or `count`."""
+    weights = np.empty(n // 2 + 1, like.dtype.char.lower())
+    weights[:] = count
+    weights[0] = weights[0 if n % 2 else -1] = 1
     return weights.reshape(-1, *[1] * (like.ndim - 1 - axis))
 
 
 def half_rule(g: Array, out: None, x: Array, axis: Axes, norm: str) -> Array:
     n = x.shape[axis[-1]]
-    return from_half(conj(g) * (1 / counts(n, axis[-1], g)), axis=axis, n=n, norm=OPPOSITE[norm])
+    return from_half(conj(g) * counts(n, axis[-1], g, 0.5), axis=axis, n=n, norm=OPPOSITE[norm])
 
 
 def from_half_rule(g: Array, out: None, x: Array, axis: Axes, n: int, norm: str) -> Array:

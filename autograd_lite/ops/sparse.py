@@ -1,12 +1,12 @@
 """Products with SciPy's sparse matrices, which are constants and are never made dense."""
 
-import copy
 import math
-from functools import cached_property
+import sys
 from typing import Any
 
 import numpy as np
 
+from .. import kernels
 from ..arrays import Array, implements
 from ..core import Op, as_tensor
 from .batching import Mapped
@@ -21,15 +21,19 @@ class Matrix:
     def __repr__(self) -> str:
         return f"<sparse {self.entries.shape}>"
 
-    @cached_property
+    @property
     def T(self) -> "Matrix":
-        """The rows of one compressed format are the columns of the other. SciPy's `.T` checks them again."""
-        import scipy.sparse
+        """The rows of one compressed format are the columns of the other."""
+        scipy, entries = sys.modules["scipy.sparse"], self.entries
+        kind = scipy.csc_array if entries.format == "csr" else scipy.csr_array
+        return rebuilt(entries, kind, _shape=entries.shape[::-1])
 
-        entries = self.entries
-        turned = object.__new__(scipy.sparse.csc_array if entries.format == "csr" else scipy.sparse.csr_array)
-        vars(turned).update(vars(entries), _shape=entries.shape[::-1])
-        return Matrix(turned)
+
+def rebuilt(sparse: Any, kind: type, **changes: object) -> Matrix:
+    """SciPy's constructors would check the matrix again, which takes longer than a small product."""
+    made: Any = object.__new__(kind)
+    made.__dict__ = vars(sparse) | changes
+    return Matrix(made)
 
 
 def snapshot(sparse: Any) -> Matrix:
@@ -37,17 +41,19 @@ def snapshot(sparse: Any) -> Matrix:
         raise ValueError(f"a sparse factor needs two axes, not shape {sparse.shape}: reshape it")
     if sparse.format not in ("csr", "csc"):
         return Matrix(sparse.tocsr(copy=True))
-    own = copy.copy(sparse)
-    own.data, own.indices, own.indptr = sparse.data.copy(), sparse.indices.copy(), sparse.indptr.copy()
-    return Matrix(own)
+    data, indices, indptr = sparse.data.copy(), sparse.indices.copy(), sparse.indptr.copy()
+    return rebuilt(sparse, type(sparse), data=data, indices=indices, indptr=indptr)
 
 
 def times_forward(x: Array, matrix: Matrix) -> Array:
     """The matrix times the first axis of `x`."""
+    sparse = matrix.entries
+    work = min(sparse.data.size * x.size // (16 * len(x) + 1), kernels.WORTH_A_HINT - 1)
+    if sparse.data.dtype == x.dtype and kernels.serves(x.dtype, work):
+        return kernels.sparse.times(sparse, x)
     if x.ndim < 3:
-        return matrix.entries @ x
-    columns = x.reshape(len(x), math.prod(x.shape[1:]))
-    return (matrix.entries @ columns).reshape(matrix.entries.shape[0], *x.shape[1:])
+        return sparse @ x
+    return (sparse @ x.reshape(len(x), math.prod(x.shape[1:]))).reshape(sparse.shape[0], *x.shape[1:])
 
 
 def batch_times(op: Op, mapped: Mapped, x: Array, matrix: Matrix) -> Any:

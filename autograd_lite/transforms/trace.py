@@ -3,6 +3,7 @@
 import gc
 from collections.abc import Callable, Sequence
 from contextvars import copy_context
+from itertools import repeat
 from typing import Any
 
 import numpy as np
@@ -66,7 +67,7 @@ class Trace:
         has_aux: bool = False,
         also_given: Any = None,
     ) -> None:
-        given_tensors = nested.get() or holds_tensors([args, kwargs, also_given])
+        given_tensors = nested.get() or holds_tensors((*args, *kwargs.values(), also_given))
         self.start = next_order()
         positions = checked_positions(argnums, len(args))
         args = list(args)
@@ -121,7 +122,7 @@ class Trace:
 
 
 def holds_tensors(tree: Any) -> bool:
-    return any(isinstance(item, Tensor) for item in leaves(tree))
+    return any(map(isinstance, leaves(tree), repeat(Tensor)))
 
 
 def checked_positions(argnums: Any, count: int) -> list[int]:

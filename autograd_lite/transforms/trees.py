@@ -5,6 +5,12 @@ import dataclasses
 from collections.abc import Callable, Iterable
 from typing import Any
 
+import numpy as np
+
+from ..core import Tensor
+
+LEAVES = frozenset({Tensor, np.ndarray, np.float64, float, int, type(None)})  # the usual ones, known at once
+
 
 def is_record(tree: Any) -> bool:
     """A dataclass that only holds values. One that can be called, such as a module, is a leaf."""
@@ -13,6 +19,8 @@ def is_record(tree: Any) -> bool:
 
 def branches(tree: Any) -> Iterable[tuple[Any, Any]] | None:
     """The key and item of each branch, or None for a leaf."""
+    if type(tree) in LEAVES:
+        return None
     if isinstance(tree, dict):
         return tree.items()
     if isinstance(tree, (list, tuple)):
@@ -47,13 +55,18 @@ def leaves(tree: Any) -> list[Any]:
         return [] if tree is None else [tree]
     found: list[Any] = []
     for _, item in parts:
-        found += leaves(item)
+        if type(item) in LEAVES and item is not None:
+            found.append(item)
+        else:
+            found += leaves(item)
     return found
 
 
 def rebuild(tree: Any, items: Iterable[Any]) -> Any:
     """The nesting of `tree`, with `items` as its leaves."""
     remaining = iter(items)
+    if type(tree) is Tensor:
+        return next(remaining)
     return tree_map(lambda _: next(remaining), tree)
 
 
