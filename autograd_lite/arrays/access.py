@@ -34,7 +34,7 @@ def rejoined(t: Tensor, node: Node | None) -> Tensor:
 
 
 def constant(item: Any) -> Any:
-    """`item` with no gradient. Unlike `value_of`, it leaves the value where `jit` and `vmap` can follow it."""
+    """`item` with no gradient. Unlike `value_of`, it lets `jit` and `vmap` follow the value."""
     return rejoined(item, None) if isinstance(item, Tensor) else item
 
 

@@ -14,7 +14,7 @@ from typing import Any
 import numpy as np
 
 from .. import kernels
-from ..core import JointOp, SparseGradient, Tensor, as_tensor, interpreter, value_of, wrap
+from ..core import JointOp, Op, SparseGradient, Tensor, as_tensor, interpreter, value_of, wrap
 from .access import constant, fresh, node_of
 from .dispatch import Array
 
@@ -291,7 +291,7 @@ getitem = JointOp("getitem", pick, getitem_rule, **MOVES)
 setitem = JointOp("setitem", on_a_copy(assign_in_place), setitem_rule, takes_sparse=True, **MOVES)
 added_at = JointOp("add.at", on_a_copy(add_in_place), add_at_rule, takes_sparse=True, **MOVES)
 # The same, for an array that nothing else holds.
-IN_PLACE = {
+IN_PLACE: dict[Op, Op] = {
     setitem: JointOp("setitem", assign_in_place, setitem_rule, **MOVES),
     added_at: JointOp("add.at", add_in_place, add_at_rule, **MOVES),
 }

@@ -76,8 +76,8 @@ def with_foreign(function: Callable[..., Any], ufunc: np.ufunc, inputs: Sequence
         pairs = [pair for own in axes for pair in zip(own[::-1], kept[::-1])]
     if not all(ours.equals(theirs) for ours, theirs in pairs):
         raise ValueError(
-            "these pandas operands have different labels. pandas would pair them by label, but a tensor pairs "
-            "them by position: align them first, as in y.reindex(x.index), or pass y.to_numpy()"
+            "these pandas operands have different labels. pandas would pair them by label, but a tensor "
+            "pairs them by position: align them first, as in y.reindex(x.index), or pass y.to_numpy()"
         )
     result = function(*map(entries, inputs))
     if isinstance(result, Tensor) and kept and result.shape == tuple(map(len, kept)):

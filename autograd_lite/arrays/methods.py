@@ -45,7 +45,7 @@ def attach_operators() -> None:
         setattr(Tensor, name, (unary if ufunc.nin == 1 else method)(ufunc))
 
 
-def operators(ufunc: np.ufunc, op: Callable[..., Any]) -> tuple[Callable[[Tensor, Any], Any], ...]:
+def operators(ufunc: np.ufunc, op: Any) -> tuple[Callable[[Tensor, Any], Any], ...]:
     ready = NUMBERS | {Tensor} if isinstance(op, Op) else frozenset()  # operands that need no second look
 
     def forward(self: Tensor, other: Any) -> Any:

@@ -65,7 +65,7 @@ class Block(io.StringIO):
             (inspect.iscoroutinefunction, coroutine),
             (inspect.isasyncgenfunction, async_generator),
         ]
-        wrapper: Function = next((wrapper for is_kind, wrapper in kinds if is_kind(function)), plain)
+        wrapper: Any = next((wrapper for is_kind, wrapper in kinds if is_kind(function)), plain)
         return functools.update_wrapper(wrapper, function)  # type: ignore[return-value]
 
 
@@ -77,7 +77,7 @@ class Mode:
         self.entry = object()  # a block can be entered again later
         self.frame = id(frame)  # not the frame itself, which would keep its variables alive
         self.suspends = bool(frame.f_code.co_flags & SUSPENDS)
-        self.simple = not self.suspends and (not isinstance(self.outer, Mode) or self.outer.simple)
+        self.simple: bool = not self.suspends and (not isinstance(self.outer, Mode) or self.outer.simple)
 
     @property
     def open(self) -> bool:

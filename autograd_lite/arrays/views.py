@@ -51,7 +51,7 @@ class Storage:
     def collect_loan(self) -> None:
         """Take in what the user has written to `.data`."""
         lent, held = self.lent, self.loan() is not None
-        if lent is self.value or not np.array_equal(*[bits(x) for x in (lent, self.value)]):
+        if lent is self.value or not np.array_equal(bits(lent), bits(self.value)):
             value = lent.copy() if held else lent
             self.written(value[()] if isinstance(self.value, np.generic) else value)
         self.lent = lent if held else None
@@ -98,7 +98,7 @@ class Whole:
 
 
 class Step(NamedTuple):
-    """A view is `op(operand, **params)`, where the operand is the result of the step `before`, or the base."""
+    """A view is `op(x, **params)`, where `x` is the result of the step `before`, or else the base."""
 
     before: Step | None
     op: Op
@@ -176,7 +176,7 @@ class View:
         return self.replay(storage.addresses)
 
     def index_in_base(self, index: Any) -> tuple[Array, ...]:
-        places = self.addresses()
+        places: Array = self.addresses()
         places = wrap(places)[index] if split(index)[1] else places[index]
         return np.unravel_index(places, self.base.shape)
 
@@ -269,7 +269,7 @@ def read(t: Tensor, index: Any) -> Tensor:
         # Read the piece straight from the base: bringing all of `t` up to date could cost far more.
         where, places = split(alias.index_in_base(joined(index, arrays)))
         result = copied_out(getitem(alias.base, *places, index=where), alias.base)
-        if not arrays and type(t._value[index]) is np.ndarray:
+        if not arrays and type(np.asarray(t._value)[index]) is np.ndarray:
             result = result if result.ndim else getitem(result, index=...)
             result._alias = view_of(t, getitem, {"index": index})
         return result
@@ -302,7 +302,8 @@ def lend(t: Tensor) -> NDArray[Any]:
             in_place = storage.is_private() and not (t._node and t._node.derived)
             storage.lent = storage.value if in_place else np.array(storage.value, order="C")
     storage = t._alias.storage  # type: ignore[union-attr]
-    if (held := storage.loan()) is not None:
+    held: NDArray[Any] | None = storage.loan()
+    if held is not None:
         return held
     # Through a memoryview, so that every view that the user takes keeps the loan itself alive.
     loan = np.asarray(memoryview(storage.lent))

@@ -1,4 +1,4 @@
-"""The core: graph.py records ops, and backward.py walks what it recorded. docs/how-it-works.md is the guide."""
+"""The core: graph.py records ops, and backward.py walks them. docs/how-it-works.md is the guide."""
 
 from .backward import Gradient, Pass, SparseGradient
 from .graph import (

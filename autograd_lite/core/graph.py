@@ -21,7 +21,7 @@ NUMBERS = frozenset({float, int, bool, type(None)})
 
 
 class Op:
-    """A pure function `forward(*operands, **params)`, with one `rule(g, out, *operands, **params)` an operand.
+    """A pure function `forward(*operands, **params)`, and a `rule(g, out, *operands, **params)` for each.
 
     Whatever depends on data is an operand. Params are axes, shapes and the like. A rule is a
     vector-Jacobian product (vjp): it maps `g`, the gradient of the result, to the gradient of its operand.
@@ -79,7 +79,7 @@ class Op:
         for want in wanted:
             if want:
                 grads[position] = rules[position](*given, **params) if params else rules[position](*given)
-            position += 1
+            position += 1  # noqa: SIM113
         return grads
 
     def differentiates(self, position: int) -> bool:
@@ -252,7 +252,7 @@ class Interpreter:
                 for parent in parents:
                     if parent is not None and parent.derived:
                         args[position] = parent
-                    position += 1
+                    position += 1  # noqa: SIM113
             node = new_node(op, params, parents, args, value)
             node.out = out if op.reads_out else None if value is out else (None, *out[1:])
             if not live:  # so that `total += loss` after backward() grows no graph

@@ -12,7 +12,7 @@ from .batching import Mapped, all_mapped, size_of, with_rank
 
 
 def batch_index(index: Any, arrays: Sequence[Array], mapped: Mapped, size: int, ndim: int) -> Any:
-    """An index into a batch, and two lists of axes: moving the first to the second gives each example's order.
+    """An index into a batch, and the axes to move from and to, to get each example's own order.
 
     NumPy puts the axes of the index arrays first, unless those are next to each other in the index.
     """

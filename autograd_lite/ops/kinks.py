@@ -18,10 +18,10 @@ from ..passes import Sweeps
 
 
 class Kinks:
-    """The lengths that one recorded pass found at 0. They are probed together, or a loop would be quadratic."""
+    """The lengths that one pass found at 0. They are probed together, or a loop would be quadratic."""
 
     def __init__(self) -> None:
-        self.lengths: list[Tensor] = []
+        self.lengths: list[Array] = []
         self.positions: dict[object, int] = {}
         self.slopes: list[Tensor] = []
         self.rates: dict[bool, list[Array]] = {}  # f''(0) for each, as recorded or not
@@ -30,7 +30,7 @@ class Kinks:
         record = bool(recording.get())
         if record not in self.rates:
             self.rates[record] = [0.0] * len(self.lengths)
-            total = within(recording, True, sum, self.slopes)
+            total: Array = within(recording, True, sum, self.slopes)
             sweep = Sweeps([total], self.lengths)
             for _ in self.lengths:  # a length of lengths needs the outer one's rate first
                 found = within(KINKS, None, sweep, [total.dtype.type(1)], record)
@@ -56,7 +56,7 @@ bent = Op("bend", lambda x, **params: np.zeros_like(x), bend_rule, reads_out=Fal
 
 
 def with_bend(grad: Array, g: Array, length: Array, x: Array, shape: tuple[int, ...]) -> Any:
-    """`grad`, the gradient of `x` from `g`, that of its `length`. In `shape`, a length broadcasts against `x`."""
+    """`grad`, which `x` gets from `g`, the gradient of its `length`. `shape` aligns that with `x`."""
     if node_of(g) is None or not recording.get() or not (zero := length == 0).any():
         return grad
     if (kinks := KINKS.get()) is None:

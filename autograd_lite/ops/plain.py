@@ -23,8 +23,8 @@ UFUNCS = """equal not_equal less less_equal greater greater_equal isnan isinf is
 OTHERS = """all any allclose isclose array_equal argmax argmin argsort argpartition count_nonzero searchsorted
     digitize isin isposinf isneginf"""
 # The shapes of these results depend on the values, or they are no arrays.
-UNTRACED = """array_equiv nanargmax nanargmin lexsort argwhere nonzero flatnonzero isreal iscomplex shares_memory
-    may_share_memory unravel_index ravel_multi_index array2string array_str"""
+UNTRACED = """array_equiv nanargmax nanargmin lexsort argwhere nonzero flatnonzero isreal iscomplex
+    shares_memory may_share_memory unravel_index ravel_multi_index array2string array_str"""
 OF_SHAPES = """isrealobj iscomplexobj shape ndim size result_type can_cast tril_indices_from triu_indices_from
     diag_indices_from"""
 

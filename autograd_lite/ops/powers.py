@@ -52,7 +52,8 @@ def even_power(out: Array, length: Array, exponent: Any) -> Any:
     exponent = value_of(as_tensor(exponent))
     if exponent.ndim or exponent.dtype.kind == "c" or not (exponent > 0 and exponent % 2 == 0):
         return out
-    return np.where(zero, np.where(zero, known(length, "square"), 0) ** int(exponent // 2), out)[()]
+    squares: Array = known(length, "square")
+    return np.where(zero, np.where(zero, squares, 0) ** int(exponent // 2), out)[()]
 
 
 @implements(np.float_power)

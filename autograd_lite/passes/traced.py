@@ -35,9 +35,9 @@ class Traced(Quick):
         if op.takes_sparse:
             return pull(node, g, wanted)
         g = as_tensor(g)
-        if op.built_in and (op.definition is None or expands()):
-            if (grads := tracer.attempt(lambda: pull(node, g, wanted))) is not None:
-                return grads  # type: ignore[no-any-return]
+        may_trace = op.built_in and (op.definition is None or expands())
+        if may_trace and (grads := tracer.attempt(lambda: pull(node, g, wanted))) is not None:
+            return grads  # type: ignore[no-any-return]
         out, args = (node.out, node.args) if node.recompute is None else node.recompute(node, self.recomputed)
         several = type(out) is tuple
         operands = map(as_operand, (*(out if several else [out]), *args))

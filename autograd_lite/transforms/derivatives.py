@@ -137,7 +137,7 @@ def sweep_basis(
             or [np.zeros(0)] * len(ends)
             for one in ((1, 1j) if start.dtype.kind == "c" else (1,))
         ]
-        blocks.append([complex_block(*pair, axis) for pair in zip(*both)] if both[1:] else both[0])
+        blocks.append([complex_block(a, b, axis) for a, b in zip(*both)] if both[1:] else both[0])
     return blocks
 
 
@@ -207,9 +207,9 @@ def gradients(y: Tensor, xs: Tensor | Sequence[Tensor], grad: Any = None) -> lis
     for position, node in enumerate(sweep.targets):
         if node not in reached and node.op not in (None, identity) and not any(old.released for old in route):
             raise ValueError(
-                f"y was not computed from xs[{position}], which is itself the result of {node.op and node.op.name}. "
-                "A slice or other result made apart from y has no gradient: ask for that of the tensor it "
-                "came from, and index that gradient"
+                f"y was not computed from xs[{position}], which is itself the result of an op. A slice or "
+                "other result made apart from y has no gradient: ask for that of the tensor it came from, "
+                "and index that gradient"
             )
 
     def connected() -> list[Tensor]:

@@ -77,7 +77,7 @@ class Program:
         return Program(self.inputs, self.types, constants, nodes, kept[::-1], self.outputs)
 
     def with_inputs(self, slots: Sequence[int]) -> Program:
-        """The same program, taking these slots as its inputs. They include all that it reads, and its draws."""
+        """The same program, with these slots as its inputs: all those that it reads, and its draws."""
         order = [*slots, *sorted(set(range(len(self.types))) - set(slots))]
         new = {slot: position for position, slot in enumerate(order)}
 

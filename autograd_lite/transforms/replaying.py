@@ -36,7 +36,7 @@ HEAVY = 1 << 15  # bytes for each op, beyond which Python's overhead no longer m
 
 
 def jit(f: Callable[..., Any]) -> Jit:
-    """`f`, traced once and then replayed without Python. It gives what `f` gives, and runs `f` where it must."""
+    """`f`, traced once and then replayed without Python. Where a replay could differ, `f` itself runs."""
     if not callable(f):
         raise TypeError(f"jit takes a function or a module, not {type(f).__name__}")
     return Jit(f)
@@ -125,7 +125,7 @@ def blurred(key: Any) -> Any:
 
 
 class Trace:
-    """One run of `f`, and how to repeat it. The program's inputs are arguments, tensors around `f`, and draws."""
+    """One run of `f`, and how to repeat it. Its inputs are arguments, tensors around `f`, and draws."""
 
     def __init__(self, f: Callable[..., Any], args: Any, kwargs: Any, floats: bool, watches: bool) -> None:
         self.call = f, args, kwargs, floats
@@ -153,7 +153,9 @@ class Trace:
         before = [RECORDER.read(t) for t in (*given, *around)]
         self.kinds = [kind_of(t) for t in around]
         first: dict[int, int] = {}
-        self.twins = [(i, j) for i, value in enumerate(before) if (j := first.setdefault(id(value), i)) != i]
+        self.twins: list[Any] = [
+            (i, j) for i, value in enumerate(before) if (j := first.setdefault(id(value), i)) != i
+        ]
         for t in around:
             tracer.add_input(t)
 
@@ -291,7 +293,7 @@ def through_the_door(instruction: Instruction, operands: list[Any]) -> Any:
 def differentiable(
     program: Program, on_arrays: Callable[..., Any]
 ) -> Callable[[Sequence[Any]], list[Tensor]]:
-    """The program as one fused op, whose backward pass is traced in its turn, and repeats the forward pass."""
+    """The program as one fused op. Its backward pass is traced in turn, and repeats the forward pass."""
     linked = [position for position, ref in enumerate(program.outputs) if ref.link is not None]
     others = [position for position, ref in enumerate(program.outputs) if ref.link is None]
     shapes, dtypes = zip(*[program.types[program.outputs[position].slot] for position in linked])

@@ -38,7 +38,7 @@ def is_array(item: object) -> bool:
 
 def flatten(tree: Any, arrays: list[Any], floats: bool = False) -> Hashable:
     """Add the tensors and arrays in `tree` to `arrays`, and describe it. With `floats`, those count too."""
-    kind = type(tree)
+    kind: Any = type(tree)
     if kind is np.ndarray and tree.dtype.kind in "biufc":
         arrays.append(tree)
         return tree.shape, tree.dtype

@@ -43,7 +43,8 @@ def names_in(code: CodeType) -> Names:
     steps = [
         step for step in dis.get_instructions(code) if step.opname not in ("EXTENDED_ARG", "COPY", "SWAP")
     ]
-    read, written = set(), set()
+    read: set[str] = set()
+    written: set[str] = set()
     for position, step in enumerate(steps):
         if isinstance(step.argval, CodeType):
             read |= names_in(step.argval).read
@@ -59,7 +60,7 @@ def names_in(code: CodeType) -> Names:
 def updates(following: list[dis.Instruction]) -> bool:
     """Whether what was just loaded is only the target of `.append(...)`, `+= 1` or `[0] += 1`."""
     if following and following[0].opname in ("LOAD_METHOD", "LOAD_ATTR"):
-        return following[0].argval == "append"
+        return bool(following[0].argval == "append")
     rest = [
         step
         for step in following
@@ -213,8 +214,8 @@ class Surroundings:
 
     def unchanged(self) -> bool:
         if not all(map(operator.is_, map(operator.call, self.getters, self.keys), self.values)):
-            now = map(operator.call, self.getters, self.keys)
-            if not all(map(is_same, now, self.values)):
+            equal = map(is_same, map(operator.call, self.getters, self.keys), self.values)
+            if not all(equal):
                 return False
         for container, items in self.containers:
             now = contents(container)

@@ -103,7 +103,7 @@ class Tracer(Client):
             result = self.outer.apply(op, operands, params)
             self.stream = generator().bit_generator.state
             return self.note(op, [], params, result if isinstance(result, Tensor) else wrap(result))
-        if not all([isinstance(x, Tensor) or type(x) in NUMBERS for x in operands]):
+        if not all(isinstance(x, Tensor) or type(x) in NUMBERS for x in operands):
             if not holds_tensor(operands):
                 return self.outer.apply(op, operands, params)
             operands = as_operands(operands)
@@ -131,7 +131,7 @@ class Tracer(Client):
             x.link is not None or not (x.slot in self.arrays or x.slot in self.constants)
         )
 
-    def weakened(self, operands: Sequence[Any], refs: Sequence[Any], real: Sequence[Tensor]) -> Any:
+    def weakened(self, operands: Sequence[Any], refs: Sequence[Any], real: Sequence[Any]) -> Any:
         """A NumPy scalar never widens a floating tensor, so the tensor that stands for one must not."""
         scalars = [
             type(r) is Ref and r.slot in self.arrays and r.link is None and not x.shape
@@ -148,7 +148,7 @@ class Tracer(Client):
 
     def note(self, op: Op, refs: Sequence[Any], params: Params, result: Any, is_array: bool = True) -> Any:
         results = []
-        for position, t in enumerate(result if type(result) is tuple else [result]):
+        for t in result if type(result) is tuple else [result]:
             value, node = RECORDER.read(t), node_of(t)
             if id(value) in self.slots or id(value) in self.constant_slots or type(value) is np.bool:
                 self.make_distinct(t)
@@ -160,7 +160,7 @@ class Tracer(Client):
         return result
 
     def make_distinct(self, t: Tensor) -> None:
-        """An op may hand back its operand, and NumPy has only one True. Each slot needs a value of its own."""
+        """Each slot needs a value of its own, but an op may hand back its operand, and True is shared."""
         old, node = RECORDER.read(t), node_of(t)
         new = np.asarray(old).view() if type(old) in (np.ndarray, np.bool) else old.copy()
         install(t, new, node)
@@ -199,7 +199,7 @@ class Tracer(Client):
         start = len(self.instructions)
         result = super().attempt(function)
         looked = [self.types[i.operands[0].slot] for i in self.instructions[start:] if i.op is guard]  # type: ignore[union-attr]
-        if result is None or any(kind != ((), np.bool) for kind in looked):
+        if result is None or any(kind != ((), np.dtype(bool)) for kind in looked):
             del self.instructions[start:]
             return None
         return result

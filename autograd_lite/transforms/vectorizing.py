@@ -50,7 +50,7 @@ class Batched:
             raise ValueError("vmap needs results of one shape for every example: pad them, or use np.where")
         return [as_tensor(list(column)) for column in zip(*rows)]
 
-    def at_once(self, batch: Sequence[Tensor]) -> list[Tensor]:
+    def at_once(self, batch: Sequence[Tensor]) -> list[Array]:
         size, constants = len(batch[0]), self.program.constants
 
         def apply(instruction: Instruction, operands: list[Any]) -> Any:
@@ -105,12 +105,13 @@ def vmap(f: Callable[..., Any], in_axes: Any = 0, out_axes: Any = 0) -> Callable
         batches = [batch_first(item, axis) for item, axis in zip(leaves(given), axes) if axis is not None]
         if len(sizes := {len(t) for t in batches}) != 1:
             raise ValueError(
-                f"vmap needs one or more arguments to map, all with the same number of examples, not {sorted(sizes)}: "
-                "give in_axes None for an argument that the examples share"
+                f"vmap needs one or more arguments to map, all with the same number of examples, "
+                f"not {sorted(sizes)}: give in_axes None for an argument that the examples share"
             )
         flat: list[Tensor] = []
         flatten(batches, flat)
-        build_examples, found = builder(batches), []
+        build_examples = builder(batches)
+        found: list[Any] = []
 
         def call(example: list[Tensor]) -> list[Tensor]:
             own, which = iter(build_examples(iter(example))), iter(axes)
@@ -140,11 +141,11 @@ def as_result(item: Any) -> Tensor:
     return as_tensor(item)
 
 
-def batch_first(item: Any, axis: int) -> Tensor:
+def batch_first(item: Any, axis: int) -> Array:
     if not np.ndim(item):
         raise ValueError(f"vmap cannot map over a {type(item).__name__} with no axes: give it in_axes None")
-    t = as_tensor(item)
-    return np.moveaxis(t, axis, 0) if normalize_axis_index(axis, t.ndim) else t  # type: ignore[return-value]
+    t: Array = as_tensor(item)
+    return np.moveaxis(t, axis, 0) if normalize_axis_index(axis, t.ndim) else t
 
 
 def placed(t: Array, axis: int | None) -> Array:
