@@ -89,7 +89,7 @@ def prepare(
 ) -> tuple[int, Job, list[Array], list[Array], Array]:
     """The threads, the job, the last rows, the arrays that both passes read, and scratch."""
     ways, (w_ih, w_hh) = len(weights) // 4, weights[:2]
-    team = shares(ways * (w_ih.size + w_hh.size) * len(x) // 128)  # each thread packs the weights
+    team = shares(ways * (w_ih.size + w_hh.size) * (len(x) + 8) // 128)  # reading them costs 8 rows
     job, table, last_rows = plan(x.dtype, cell, x.shape[1], w_hh.shape, ways, sizes, batch_first, team)
     tasks = ways * job.groups * job.slices
     arrays = [table, *map(np.ascontiguousarray, (x, initial[0], w_ih, w_hh, *weights[-4:-2]))]

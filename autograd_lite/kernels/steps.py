@@ -14,9 +14,10 @@ from .compiler import Pointer, inline, subroutine
 from .layout import transpose
 from .pool import kernel, part
 from .product import multiply
-from .simd import BYTES, astype, lanes, load, load_as, pointer, prefetch, splat, store
+from .simd import BYTES, astype, lanes, load, load_as, pointer, prefetch, splat, store, total
 from .tiles import WIDEST
 
+FEW = 3  # rows that do not pay for packing the weights, as when text is generated token by token
 ROWS = 48  # samples in one product of the forward step, whose result stays in cache for the cell
 
 
@@ -73,10 +74,10 @@ def copy(
 def add_rows(sums: Pointer, x: Pointer, pitch: int, rows: int, count: int) -> None:
     """Add the rows of `x` to `sums`, which is float64 so that it does not drift."""
     for u in range(0, count, lanes(x)):
-        total = splat(x, 0)
+        column = splat(x, 0)
         for m in range(rows):
-            total += load(x, m * pitch + u, count - u)
-        wide = astype(total, np.float64)
+            column += load(x, m * pitch + u, count - u)
+        wide = astype(column, np.float64)
         store(sums, u, wide + load_as(wide, sums, u, count - u), count - u)
 
 
@@ -164,6 +165,24 @@ def times_packed(
 
 
 @subroutine
+def linear_map(
+    job: Job, task: Task, out: Pointer, a: Pointer, rows: int, w: Pointer, packed: Pointer, length: int
+) -> None:
+    """`a` times the task's rows of a weight, which is packed only if the job has more than a few rows."""
+    if job.rows > FEW:
+        times_packed(job, out, job.pitch, a, job.wide, packed, rows, job.gates * task.units, length)
+        return
+    for gate in range(job.gates):
+        for unit in range(task.units):
+            line = pointer(w, (gate * job.size + task.unit + unit) * length)
+            for m in range(rows):
+                sums = splat(w, 0)
+                for k in range(0, length, lanes(w)):
+                    sums += load(line, k, length - k) * load(a, m * job.wide + k, length - k)
+                out[m * job.pitch + gate * task.units + unit] = total(sums)
+
+
+@subroutine
 def gather_inputs(job: Job, task: Task, start: int, stop: int, x: Pointer, rows: Pointer) -> None:
     for t in range(start, stop):
         to = pointer(rows, (task.places[t] - task.places[start]) * job.wide)
@@ -213,9 +232,10 @@ def run(
         by_hidden = pointer(by_input, job.packed[0])
         rows = pointer(by_hidden, job.packed[1])
         hidden, columns = pointer(rows, job.height * wide), job.gates * task.units
-        if first_turn == 0:
-            pack(job, task, w_ih1 if task.way else w_ih0, job.features, by_input, True)
-            pack(job, task, w_hh1 if task.way else w_hh0, size, by_hidden, True)
+        w_ih, w_hh = (w_ih1, w_hh1) if task.way else (w_ih0, w_hh0)
+        if first_turn == 0 and job.rows > FEW:
+            pack(job, task, w_ih, job.features, by_input, True)
+            pack(job, task, w_hh, size, by_hidden, True)
         bias = pointer(biases, 4 * task.way * size + task.unit)
         c = pointer(cells, (task.way * job.batch + task.lo) * wide + task.unit)
         for turn in range(first_turn, stop_turn):
@@ -226,13 +246,13 @@ def run(
             if t == (stop - 1 if task.way else start):
                 gather_inputs(job, task, start, stop, x, rows)
                 count = task.places[stop] - task.places[start]
-                times_packed(job, chunk, pitch, rows, wide, by_input, count, columns, job.features)
+                linear_map(job, task, chunk, rows, count, w_ih, by_input, job.features)
             gather_states(job, task, t, initial, out, rows)
             count, result = active(job, task, t), row_at(job, task, t) * job.ways + task.way
             for m in range(count):
                 if m % ROWS == 0:
                     h = pointer(rows, m * wide)
-                    times_packed(job, hidden, pitch, h, wide, by_hidden, min(ROWS, count - m), columns, size)
+                    linear_map(job, task, hidden, h, min(ROWS, count - m), w_hh, by_hidden, size)
                 record = pointer(chunk, (task.places[t] - task.places[start] + m) * pitch)
                 h = pointer(out, (result + m * job.apart * job.ways) * size + task.unit)
                 # The cell is too long for the CPU to look past, so each miss would cost its full latency.

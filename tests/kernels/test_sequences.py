@@ -44,9 +44,9 @@ def size(random, *limits):
     return random.integers(1, random.choice(limits)).item()
 
 
-def draw_layer(random, cell, hidden, batch):
+def draw_layer(random, cell, hidden, batch, steps=12):
     features, ways, bias = size(random, 20, 80), size(random, 3), random.random() < 0.7
-    lengths = random.integers(1, 12, batch) if random.integers(2) else np.full(batch, size(random, 12))
+    lengths = random.integers(1, steps, batch) if random.integers(2) else np.full(batch, size(random, steps))
     sizes = tuple(int((lengths > t).sum()) for t in range(lengths.max()))
     batch_first = sizes[0] == sizes[-1] and random.random() < 0.5
     rows = {"gru": 3, "lstm": 4}.get(cell, 1) * hidden
@@ -70,6 +70,8 @@ def test_recurrence(cell, dtype):
     random = np.random.default_rng(0)
     for _ in range(16):
         compare(random, *draw_layer(random, cell, size(random, 6, 40, 90), size(random, 3, 12, 120)), dtype)
+    for _ in range(8):  # often so few rows that the weights are not packed
+        compare(random, *draw_layer(random, cell, size(random, 90), size(random, 3), steps=3), dtype)
     for _ in range(2):  # a large weight, which threads share by units
         hidden = (220 if cell in ("gru", "lstm") else 370) + size(random, 40)
         compare(random, *draw_layer(random, cell, hidden, size(random, 10, 100)), dtype)

@@ -85,10 +85,9 @@ def layer(
 
 
 def is_heavy(x: Tensor, initial: Tensor, *weights: Any, sizes: tuple[int, ...], **params: Any) -> bool:
-    if not x.size or (len(x) <= 4 and weights[1].size > 1 << 17):  # a few rows do not pay for packing
-        return False
     # The definition is many small ops, so each step, and each multiply-add, costs more than usual.
-    return kernels.serves(x.dtype, len(x) * (weights[0].size + weights[1].size) / 2 + 384 * len(sizes))
+    work = len(x) * (weights[0].size + weights[1].size) / 2 + 384 * len(sizes)
+    return x.size > 0 and kernels.serves(x.dtype, work)
 
 
 recurrence = fused(

@@ -25,6 +25,8 @@ class Recurrent(Module):
     gates = 1
     states = 1
     nonlinearity = "tanh"
+    num_layers = 1
+    bidirectional = False
 
     @checked()
     def __init__(
@@ -56,7 +58,7 @@ class Recurrent(Module):
 
     def _initial(self, hx: Any, shape: tuple[int, ...], x: Tensor) -> Any:
         """The parts of the state, each of this shape, as (parts, layers and directions, batch, size)."""
-        count = len(self._suffixes())
+        count = self.num_layers * (2 if self.bidirectional else 1)
         whole = self.states, count, math.prod(shape[:-1]) // count, self.hidden_size
         if hx is None:
             return wrap(np.zeros(whole, x.dtype))
