@@ -18,8 +18,9 @@ from .compiler import Pointer, inline, subroutine
 from .dropout import survives
 from .layout import Array, transpose
 from .maths import exp
+from .panels import address
 from .pool import kernel, part
-from .product import address, multiply
+from .product import multiply
 from .simd import BYTES, any_lane, astype, iota, lanes, load, pointer, splat, store, to_bits, where
 from .tiles import WIDEST, routine
 
@@ -131,7 +132,7 @@ def weigh(
 
 @inline
 def blocks(job: Job, like: Pointer) -> int:
-    return -(-job.queries // (WIDEST * lanes(like)))
+    return -(-job.queries // (WIDEST * int(lanes(like))))
 
 
 @kernel

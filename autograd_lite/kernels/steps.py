@@ -5,7 +5,7 @@ records and gradients never pass to another core. Those that need no earlier ste
 steps at once. A direction's steps, in the order that it takes them, are its turns.
 """
 
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
@@ -50,8 +50,8 @@ class Task(NamedTuple):
     hi: int
     unit: int
     units: int
-    starts: Any  # each step's first row in the input and the result
-    places: Any  # each step's first row among the records
+    starts: Pointer  # each step's first row in the input and the result
+    places: Pointer  # each step's first row among the records
 
 
 @inline
@@ -99,19 +99,19 @@ def locate(job: Job, index: int, table: Pointer, like: Pointer) -> Task:
 @inline
 def active(job: Job, task: Task, t: int) -> int:
     """How many of a task's samples have this step."""
-    return task.places[t + 1] - task.places[t] if 0 <= t < job.steps else 0
+    return int(task.places[t + 1] - task.places[t]) if 0 <= t < job.steps else 0
 
 
 @inline
 def row_at(job: Job, task: Task, t: int) -> int:
-    return task.starts[t] + task.lo * job.apart
+    return int(task.starts[t]) + task.lo * job.apart
 
 
 @inline
 def panel_width(columns: int, like: Pointer) -> int:
     """A weight is packed in panels, each as wide as a tile of the product and in one run of memory."""
     vectors = -(-columns // lanes(like))
-    return -(-vectors // -(-vectors // WIDEST)) * lanes(like)
+    return int(-(-vectors // -(-vectors // WIDEST)) * lanes(like))
 
 
 @subroutine

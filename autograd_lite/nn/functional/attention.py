@@ -101,7 +101,7 @@ def settings(causal: bool, scale: float, p: float) -> tuple[bool, float, int, fl
 def forward(*arrays: Array, save: bool, **params: Any) -> tuple[Array]:
     out = kernels.attention.forward(*arrays, *settings(**params))
     if out is None:  # it met a NaN, perhaps a barred one
-        tensors = [None if array is None else as_tensor(array) for array in arrays]
+        tensors: Any = [None if array is None else as_tensor(array) for array in arrays]
         out = within(interpreter, RECORDER, lambda: value_of(attend(*tensors, **params)))
     return (out,)
 

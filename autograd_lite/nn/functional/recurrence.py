@@ -17,7 +17,7 @@ from ...ops.fused import fused
 from .activations import relu, sigmoid, tanh
 from .dense import linear
 
-State = Sequence[Tensor]  # the hidden state, and for an LSTM the cell state
+State = Sequence[Any]  # the hidden state, and for an LSTM the cell state
 
 
 def lstm_cell(from_input: Tensor, from_hidden: Tensor, h: Tensor, c: Tensor) -> State:

@@ -45,9 +45,14 @@ class PackedSequence(Fields):
         return super().__new__(cls, data, batch_sizes, sorted_indices, unsorted_indices)
 
 
+def counts(given: Any, what: str) -> Array:
+    """Whole numbers as a plain array. They decide shapes, so `jit` traces again when they change."""
+    return value_of(indices(given, what))
+
+
 def checked_sizes(sequence: PackedSequence) -> Array:
     """`batch_sizes`, once it is known to fit the other fields."""
-    sizes, rows = indices(sequence.batch_sizes, "batch_sizes"), len(sequence.data)
+    sizes, rows = counts(sequence.batch_sizes, "batch_sizes"), len(sequence.data)
     if (
         sizes.ndim != 1
         or not sizes.size
@@ -68,7 +73,7 @@ def checked_sizes(sequence: PackedSequence) -> Array:
 
 
 def checked_lengths(given: Any, batch: int, least: int, most: int) -> Array:
-    lengths = indices(given, "lengths")
+    lengths = counts(given, "lengths")
     if lengths.shape != (batch,):
         raise InputError(
             f"lengths needs an entry for each of the {batch} sequences, but has shape {lengths.shape}: "
@@ -159,7 +164,7 @@ def pad_packed_sequence(
             raise InputError(f"total_length={total_length} is less than the longest length, {len(sizes)}")
         sizes = np.pad(sizes, (0, total_length - len(sizes)))
     order = sequence.unsorted_indices
-    ranks = np.arange(sizes[0]) if order is None else indices(order, "unsorted_indices")
+    ranks = np.arange(sizes[0]) if order is None else counts(order, "unsorted_indices")
     rows, present = (sizes.cumsum() - sizes)[:, None] + ranks, ranks < sizes[:, None]
     return spread(sequence.data, rows, present, padding_value, batch_first), present.sum(axis=0)
 
