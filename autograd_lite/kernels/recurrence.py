@@ -53,7 +53,7 @@ def plan(
     batch_first: bool,
     team: int,
 ) -> tuple[Job, Array, list[Array]]:
-    """The job, the table that `steps.locate` reads, and for each direction the row of each sample's last turn."""
+    """The job, the table that `steps.locate` reads, and each direction's last row for each sample."""
     (depth, size), steps, batch, rows = weight, len(sizes), sizes[0], sum(sizes)
     lanes, line, gates = BYTES // dtype.itemsize, 64 // dtype.itemsize, depth // size
     cuts, is_large = team if team % ways else team // ways, depth * size * dtype.itemsize > CACHED

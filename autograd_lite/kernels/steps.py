@@ -224,7 +224,7 @@ def run(
     out: Pointer,
     scratch: Pointer,
 ) -> None:
-    """`cells` is each direction's c, from first to last. Unless it must `save`, a chunk's records are reused."""
+    """`cells` holds each direction's running c. Unless it must `save`, chunks share their records."""
     size, wide, pitch = job.size, job.wide, job.pitch
     first, last = part(job.ways * job.groups * job.slices, share, shares)
     for index in range(first, last):

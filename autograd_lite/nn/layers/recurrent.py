@@ -68,7 +68,7 @@ class Recurrent(Module):
         for part in parts:
             if part is None or part.shape != shape:
                 raise InputError(
-                    f"for an input of shape {x.shape}, the state must have shape {shape}, not {np.shape(part)}"
+                    f"the state must have shape {shape}, not {np.shape(part)}, for an input of {x.shape}"
                 )
         return (np.concatenate(parts) if self.states == 2 else parts[0]).reshape(whole)
 
