@@ -36,6 +36,8 @@ MOST_ITEMS = 100_000
 class Names(NamedTuple):
     read: frozenset[str]
     written: frozenset[str]  # only assigned, appended to or added to, as a count of calls is
+    variables: frozenset[str]  # those of either kind that are no attributes
+    imports: frozenset[str]
 
 
 @functools.lru_cache(maxsize=1024)
@@ -45,16 +47,18 @@ def names_in(code: CodeType) -> Names:
     ]
     read: set[str] = set()
     written: set[str] = set()
+    variables = {step.argval for step in steps if step.opname.endswith(("_GLOBAL", "_DEREF"))}
+    imports = {step.argval for step in steps if step.opname == "IMPORT_NAME"}
     for position, step in enumerate(steps):
         if isinstance(step.argval, CodeType):
-            read |= names_in(step.argval).read
-            written |= names_in(step.argval).written
+            for ours, inner in zip((read, written, variables, imports), names_in(step.argval)):
+                ours |= inner
         elif step.opname.endswith(("_GLOBAL", "_DEREF", "_ATTR", "_METHOD", "_NAME", "IMPORT_FROM")):
             only_updates = not step.opname.startswith(("LOAD", "IMPORT")) or updates(
                 steps[position + 1 : position + 7]
             )
             (written if only_updates else read).add(step.argval)
-    return Names(frozenset(read), frozenset(written))
+    return Names(*map(frozenset, (read, written, variables, imports)))
 
 
 def updates(following: list[dis.Instruction]) -> bool:
@@ -162,10 +166,10 @@ class Surroundings:
         names = names_in(function.__code__)
         self.read |= names.read
         self.written |= names.written
-        for name in names.read | names.written:
+        for name in names.variables:
             getter, key = (cell_value, cells[name]) if name in cells else (function.__globals__.get, name)
-            if name in cells or name in function.__globals__:
-                yield self.watch(getter, key, name in names.read)
+            yield self.watch(getter, key, name in names.read)
+        yield from map(sys.modules.get, names.imports)
         yield from (function.__defaults__, function.__kwdefaults__)
 
     def visit_object(self, item: object) -> Iterator[object]:

@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 from numpy.lib.array_utils import normalize_axis_index
 
-from ..arrays import Array, fresh, node_of
+from ..arrays import Array, follow, fresh, node_of
 from ..arrays.modes import nested
 from ..arrays.views import base_of
 from ..core import Op, Tensor, as_tensor
@@ -157,7 +157,7 @@ def placed(t: Array, axis: int | None) -> Array:
 
 
 def exported(t: Tensor, as_tensors: bool) -> Any:
-    return fresh(t) if as_tensors else t.numpy()[()]
+    return follow(fresh(t), fresh, t) if as_tensors else t.numpy()[()]
 
 
 def axes_for(tree: Any, axes: Any, name: str) -> list[int | None]:

@@ -2,7 +2,8 @@
 
 import copy
 import random
-from types import SimpleNamespace
+import sys
+from types import ModuleType, SimpleNamespace
 
 import numpy as np
 import pytest
@@ -188,6 +189,22 @@ def test_it_sees_what_changes_around_it(monkeypatch):
         check()
     shift, array = 1.5, 2 * array
     check()
+
+
+def test_it_sees_a_module_imported_inside_it_and_not_a_global_named_like_an_attribute(monkeypatch):
+    monkeypatch.setitem(sys.modules, "settings", module := ModuleType("settings"))
+
+    def scaled(x):
+        import settings
+
+        return x.T * settings.rate
+
+    f, calls = counted(scaled)
+    quick = ag.jit(f)
+    for module.rate in (1.0, 1.0, 2.0, 2.0):
+        monkeypatch.setitem(globals(), "T", object())
+        assert_array_equal(quick(X), X * module.rate)
+    assert len(calls) == 2
 
 
 @pytest.mark.parametrize(

@@ -139,6 +139,12 @@ def test_parameters_get_their_gradients_and_each_example_its_own_noise():
         assert len({row.tobytes() for row in ag.vmap(noisy)(np.ones((4, 64)))}) == 4
 
 
+def test_a_saturated_sigmoid_keeps_its_logit_on_the_way_in_and_out():
+    z, y = Tensor(np.float32([[20], [30]])), np.zeros((2, 1))
+    assert F.binary_cross_entropy(ag.vmap(F.sigmoid)(z), y).item() == 25
+    assert ag.vmap(F.binary_cross_entropy)(F.sigmoid(z), y).tolist() == [20, 30]
+
+
 def test_running_statistics_are_updated_as_by_a_loop():
     xs, norms = RNG.normal(size=(3, 4, 2)), [nn.BatchNorm1d(2), nn.BatchNorm1d(2)]
     assert_allclose(ag.vmap(norms[0])(xs).numpy(), looped(norms[1], xs).numpy(), atol=1e-6)
