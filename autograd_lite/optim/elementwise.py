@@ -26,6 +26,7 @@ NUMERIC = {
     *("momentum", "dampening", "initial_accumulator_value"),
 }
 PASSES = 4  # NumPy calls in the simplest rule, as `kernels.serves` counts work
+CALL = 350  # entries that take as long as starting one such call
 WHOLE = np.zeros(1, np.intp)  # the rows of a gradient that is not sparse: all of it is the first
 IN_CACHE = 1 << 15  # entries whose temporaries stay in cache
 
@@ -84,7 +85,7 @@ class Elementwise(Optimizer):
         np.seterr(all="ignore")  # an error half way would leave the state ahead of the weights
         kept = self.moments(group)
         a, b, c = names = [name if name in kept else "" for name in (*self.slots, "", "")[:3]]
-        work, known_step, known_dtype = PASSES * sum([p.size for p, _, _ in due]), 0, None
+        work, known_step, known_dtype = PASSES * sum([p.size + CALL for p, _, _ in due]), 0, None
         for p, g, fresh in due:
             state, w = self.state[p], writable(p)
             step, dtype = self._count(state, fresh), w.dtype
