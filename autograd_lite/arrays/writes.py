@@ -153,6 +153,9 @@ def writable(t: Tensor) -> NDArray[Any]:
         storage.end_loan()
         storage.written(storage.value if storage.is_private() else np.array(storage.value, order="C"))
         t._value = storage.value
+        del storage
+        if sys.getrefcount(t._alias.storage) == UNSHARED:  # type: ignore[attr-defined]
+            t._alias = None  # nothing was detached from it, and its views make a new storage when they ask
     if t._node is not None:
         t._node.derived = False
     door.wrote(t)
