@@ -31,6 +31,7 @@ def scale(n: int, inverse: bool, norm: str) -> float:
 
 
 def full_forward(x: Array, axis: Axes, inverse: bool, norm: str) -> Array:
+    """`x` receives the opposite transform of `g`, scaled as this one was."""
     for each in reversed(axis):
         if kernel_serves(x, n := x.shape[each]):
             x = kernels.fourier.transform(x, each, n, inverse, scale(n, inverse, norm), n, real=False)
@@ -64,11 +65,13 @@ def counts(n: int, axis: int, like: Array, count: float = 2) -> Array:
 
 
 def half_rule(g: Array, out: None, x: Array, axis: Axes, norm: str) -> Array:
+    """`x` receives the real part of the inverse transform of `g`, zero-padded and scaled as this was."""
     n = x.shape[axis[-1]]
     return from_half(conj(g) * counts(n, axis[-1], g, 0.5), axis=axis, n=n, norm=OPPOSITE[norm])
 
 
 def from_half_rule(g: Array, out: None, x: Array, axis: Axes, n: int, norm: str) -> Array:
+    """`x` receives `rfft(g)`, scaled as this was, and doubled where an entry stood for two frequencies."""
     return conj(half(g, axis=axis, norm=OPPOSITE[norm])) * counts(n, axis[-1], g)
 
 

@@ -46,7 +46,7 @@ def snapshot(sparse: Any) -> Matrix:
 
 
 def times_forward(x: Array, matrix: Matrix) -> Array:
-    """The matrix times the first axis of `x`."""
+    """The matrix times the first axis of `x`. `x` receives the transposed sparse matrix times `g`."""
     sparse = matrix.entries
     work = min(sparse.data.size * x.size // (16 * len(x) + 1), kernels.WORTH_A_HINT - 1)
     if sparse.data.dtype == x.dtype and kernels.serves(x.dtype, work):

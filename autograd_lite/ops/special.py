@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Callable
-from functools import cache, partial
+from functools import cache, partial, wraps
 from typing import Any
 
 import numpy as np
@@ -53,6 +53,7 @@ def no_derivative(what: str) -> Rule:
 def in_double(function: Callable[..., Array]) -> Callable[..., Array]:
     """`function` on float64 vectors of one length, with the result in the operands' dtype."""
 
+    @wraps(function)
     @np.errstate(all="ignore")
     def forward(*operands: Array, **settings: Any) -> Array:
         dtype = np.result_type(*operands, 1.0)
@@ -101,10 +102,16 @@ erfcx_ratio: Op = Op(
     lambda g, out, x, n: g * (out * (erfcx_ratio(x, n=n + 1) - out)),
     elementwise=True,
 )
-# The density over the distribution function, where both may have underflowed.
+
+
+def inverse_mills_forward(x: Array) -> Array:
+    """The normal density over the distribution function. Both may have underflowed."""
+    return over_erfcx(ROOT_2 / ROOT_PI, x / -ROOT_2)
+
+
 inverse_mills = Op(
     "inverse_mills",
-    lambda x: over_erfcx(ROOT_2 / ROOT_PI, x / -ROOT_2),
+    inverse_mills_forward,
     lambda g, out, x: g * (out * erfcx_ratio(x / -ROOT_2, n=1) / ROOT_2),
     elementwise=True,
 )

@@ -23,7 +23,11 @@ class Equation(NamedTuple):
 
 
 def root_rule(g: Array, out: Array, wanted: Sequence[Any], *operands: Array, equation: Equation) -> Any:
-    """From `residual(x, p) = 0` follows `dx = -J⁻¹ d_p residual`. Where the search began plays no part."""
+    """From `residual(x, p) = 0` follows `dx = -J⁻¹ d_p residual`. Where the search began plays no part.
+
+    `operands` receives `-g` times its effect on the residual, over the root's own effect (implicit
+    differentiation).
+    """
     start, *parameters = operands
     if out.dtype.kind == "c":
         raise TypeError("a complex root has no derivative here: solve for its real and imaginary parts")

@@ -158,6 +158,11 @@ def tangent_system(system: System, chosen: Sequence[bool], n: int) -> System:
 def trajectory_rule(
     g: Array, out: Array, wanted: Sequence[Any], times: Array, y0: Array, *parameters: Array, system: System
 ) -> Any:
+    """`y0` receives `g`, carried back to the start by the adjoint equation.
+
+    `parameters` receives the integral over time of the adjoint times its effect on the slope.
+    `times` receives `g` times the slope at each time, where the first time moves the whole solution.
+    """
     apart(system.verify)
     chosen = tuple(map(bool, wanted[2:]))
     flat = conj(adjoint(conj(g), constant(out), times, y0, *parameters, system=system, chosen=chosen))
@@ -180,7 +185,10 @@ def adjoint_rule(
     system: System,
     chosen: Sequence[bool],
 ) -> Any:
-    """`direction @ adjoint(g)` is `g` times the tangent of the trajectory in that direction."""
+    """`direction @ adjoint(g)` is `g` times the tangent of the trajectory in that direction.
+
+    `operands` receives its gradient through the tangent of the trajectory, in the direction `direction`.
+    """
     (g, _, times, y0, *parameters), scale = operands, magnitude(direction)
     n, (tangent, *tangents) = len(y0), split(conj(direction) / scale, [y0, *compress(parameters, chosen)])
     wider = tangent_system(system, chosen, n)

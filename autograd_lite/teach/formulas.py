@@ -126,7 +126,7 @@ class Writer(Interpreter):
             return op.forward(*operands, **params)
         if isinstance(ufunc := getattr(np, op.name, None), np.ufunc) and not params:
             return ufunc(*operands)
-        if hasattr(np, op.name):
+        if callable(getattr(np, op.name, None)):
             return called(f"np.{op.name}", op.forward, operands, params)
         if op.name not in FUNCTIONS and f"scipy.special.{op.name}" not in FUNCTIONS:
             with suppress(TypeError, AttributeError):  # it needs a real array
@@ -147,8 +147,10 @@ def size(item: Any) -> int:
 def conjugate(tree: ast.expr) -> ast.expr:
     """The conjugate, moved inside sums and products, where it often cancels another."""
     match tree:
-        case _ if getattr(tree, "is_real", not isinstance(tree, ast.Name) or "j" not in tree.id):
+        case _ if getattr(tree, "is_real", False):
             return tree
+        case ast.Name() if hasattr(tree, "number"):
+            return tree_of(tree.number.conjugate())
         case ast.Call(ast.Attribute(inner, "conj"), []) | ast.Call(ast.Name("np.conjugate"), [inner]):
             return inner
         case ast.BinOp(left, op, right) if not isinstance(op, ast.Pow):
@@ -208,10 +210,14 @@ def tree_of(item: Any) -> ast.expr:
         return ast.Slice(
             *(None if part is None else tree_of(part) for part in (item.start, item.stop, item.step))
         )
-    if is_numeric(item) and np.ndim(item):
-        return ast.Constant(item)  # a table that the rule made, which `statements` names
-    text = brief(item) if is_numeric(item) else setting(item)
-    return ast.UnaryOp(ast.USub(), ast.Name(text[1:])) if text.startswith("-") else ast.Name(text)
+    if not is_numeric(item):
+        return ast.Name(setting(item))
+    if np.ndim(item):
+        return Term(item, ast.Constant(item)).tree  # a table that the rule made, which `statements` names
+    text = brief(item)
+    tree: Any = ast.Name(f"({text})" if np.iscomplexobj(item) else text.removeprefix("-"))
+    tree.number = item
+    return Term(item, ast.UnaryOp(ast.USub(), tree) if tree.id == text[1:] else tree).tree
 
 
 def statements(result: Term, names: Iterator[str], guards: bool) -> tuple[list[ast.stmt], dict[str, Array]]:

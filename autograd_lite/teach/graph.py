@@ -4,8 +4,7 @@ Whether a kernel or the definition ran depends on sizes and on Numba. A student 
 """
 
 import inspect
-from collections.abc import Sequence
-from functools import cache
+from collections.abc import Collection, Sequence
 from typing import Any
 
 import numpy as np
@@ -17,8 +16,10 @@ from ..core.backward import ancestors, first
 from ..core.graph import new_node
 from ..ops.fused import Defined
 from ..passes.discard import expanded
-from ..passes.residuals import remember
+from ..passes.residuals import dropped, remember
 from ..passes.routes import between
+
+MOST_REFILLED = 1 << 25  # entries
 
 
 def copied(root: Node) -> dict[Node, Node]:
@@ -43,6 +44,17 @@ def copied(root: Node) -> dict[Node, Node]:
     return copies
 
 
+def fill_stages(nodes: Collection[Node]) -> bool:
+    """Put back the values of tensors that were filled piece by piece, if they fit in memory."""
+    if sum(node.size for node in nodes if node.op is not None and first(node.out) is None) > MOST_REFILLED:
+        return False
+    for node in nodes:
+        if node.op is not None and (dropped(node) or first(node.out) is None):
+            node.args = [first(arg.out) if type(arg) is Node else arg for arg in node.args]
+            node.out = node.op.forward(*node.args, **node.params)
+    return True
+
+
 def whole_call(node: Node) -> tuple[Op | None, Any, Sequence[Node | None], Sequence[Any]]:
     if isinstance(node.params, Defined):
         kernel, params, parents, args = node.params.call
@@ -58,7 +70,6 @@ def own_params(node: Node) -> dict[str, Any]:
     return {key: item for key, item in node.params.items() if not (is_kernel and key == "save")}
 
 
-@cache
 def by_definition(kernel: Op) -> Op:
     """One op that runs the kernel's definition, forward and backward."""
     assert kernel.definition is not None

@@ -46,10 +46,12 @@ class Rules:
         self.wanted = [grad is not None for grad in step._seen.pulled]
 
     def working(self, position: int) -> Working:
+        if declared := self.as_declared(position):
+            return declared
         if not self.op.built_in:
             return self.as_written(position)
-        unknown = Working(f"`{self.story.g}` times the derivative of {self.op.name}", {}, in_words=True)
-        return self.as_declared(position) or self.as_run(position) or unknown
+        unknown = Working(f"`{self.story.g}`, taken back through {self.op.name}", {}, in_words=True)
+        return self.as_run(position) or unknown
 
     def local(self, sent: Contribution) -> Array | None:
         """The op's own derivative, where that is one real number for each entry."""
@@ -136,7 +138,7 @@ class Rules:
                 return within(
                     interpreter, self.writer, self.vjp, variable(self.story.g, self.g).conj(), out, args
                 )
-        except (TypeError, AttributeError):  # the rule needs a real array
+        except Exception:  # the rule has run on these values, so all it can lack is a real array
             return self.wanted
 
     def as_run(self, position: int) -> Working | None:

@@ -16,7 +16,7 @@ from ..core import Node, Op
 from ..passes import backpropagate
 from ..passes.residuals import values_of
 from ..passes.watch import fitted, snapshot
-from .graph import copied
+from .graph import copied, fill_stages
 from .names import Key, Names, key_of
 from .origins import Origin, gradient_origin, not_finite, recorded_maker, result_origin
 from .words import Named, brief, call, few, is_numeric, printable, with_shape
@@ -147,16 +147,18 @@ class Anomaly(NamedTuple):
     box: Value
     origin: Origin
     reached: str
+    as_nan: bool  # an infinity often turns into one on its way
 
     @property
     def title(self) -> str:
-        return f"Where the {'NaN' if 'nan' in self.origin.what else 'infinity'} arose"
+        return f"Where the {'NaN' if self.as_nan else 'infinity'} arose"
 
     @property
     def sentence(self) -> str:
         where = f" ({self.origin.where})" if self.origin.where else ""
         event = self.origin.event(self.box.operands[self.origin.position].name)
-        return f"At {self.box.name}, {event}{where}, and it reached {self.reached}."
+        turned = " as nan" if self.as_nan and "nan" not in self.origin.what else ""
+        return f"At {self.box.name}, {event}{where}, and it reached {self.reached}{turned}."
 
 
 class Story:
@@ -193,13 +195,16 @@ class Story:
 
     @np.errstate(all="ignore")
     def _anomaly(self, root: Node, steps: list[passes.Step], found: dict[Node, Array]) -> Anomaly | None:
-        if origin := result_origin(root, self.result.value, self.seed != 0, recorded_maker):
-            return Anomaly(self._boxes[origin.node], origin, self.result.name)
-        ends = {
-            node: bad for node, grad in found.items() if node.op is None and (bad := not_finite(grad)).any()
-        }
-        if ends and (origin := gradient_origin(steps, ends, recorded_maker)):
-            return Anomaly(self._boxes[origin.node], origin, "a gradient")
+        result = self.result
+        ends = {node: not_finite(grad) for node, grad in found.items() if node.op is None}
+        ends = {node: entries for node, entries in ends.items() if entries.any()}
+        if not (ends or not_finite(result.value).any()) or not fill_stages(self._originals):
+            return None
+        if origin := result_origin(root, result.value, self.seed != 0, recorded_maker):
+            return Anomaly(self._boxes[origin.node], origin, result.name, np.isnan(result.value).any())
+        if origin := gradient_origin(steps, ends, recorded_maker):
+            as_nan = any(np.isnan(found[node]).any() for node in ends)
+            return Anomaly(self._boxes[origin.node], origin, "a gradient", as_nan)
         return None
 
     def _box(self, node: Node | None, value: Array) -> Value:

@@ -113,7 +113,7 @@ def setting(item: Any) -> str:
     """An axis, an index or another argument that is not differentiated."""
     item = value_of(item)
     if is_numeric(item):
-        return brief(item) if is_short(item) else f"<array {item.shape}>"
+        return brief(item) if is_short(item) else summary(item)
     if isinstance(item, slice):
         parts = [item.start, item.stop] + ([] if item.step is None else [item.step])
         return ":".join("" if part is None else str(part) for part in parts)

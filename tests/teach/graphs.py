@@ -36,6 +36,18 @@ def awkwardly_named():
     return sum(variable(2.0, name) * (i + 1) for i, name in enumerate(AWKWARD_NAMES))
 
 
+def nan_in_a_loop():
+    """The slope of the root of 0 is infinite. The square's rule then multiplies that by 0."""
+    y = variable(0.5, "x")
+    for turn in range(60):
+        y = np.tanh(y * 1.1)
+        if turn == 30:
+            root = np.sqrt((y - y.item()) ** 2)
+            root.name = "root"
+            y = y + root
+    return y
+
+
 def chain(length):
     """Every other op uses the one leaf, which is the hardest shape to lay out."""
     x = y = variable(1.0, "x")

@@ -9,7 +9,7 @@ import pytest
 import autograd_lite as ag
 from autograd_lite.teach import cards
 
-from .graphs import AWKWARD_NAMES, awkwardly_named, chain, mlp, scalar_expression, variable
+from .graphs import AWKWARD_NAMES, awkwardly_named, chain, mlp, nan_in_a_loop, scalar_expression, variable
 
 pytest.importorskip("pygraphviz")
 playwright = pytest.importorskip("playwright.sync_api")
@@ -44,16 +44,17 @@ def tab(browser):
 @pytest.fixture
 def opened(tab, tmp_path):
     """Opens a page offline. It must raise no error and ask for no other file."""
-    trouble, path = [], tmp_path / "page.html"
+    trouble = []
     listeners = {
         "pageerror": lambda error: trouble.append(error),
         "dialog": lambda dialog: (trouble.append(dialog.message), dialog.dismiss()),
-        "request": lambda request: request.url.startswith(path.as_uri()) or trouble.append(request.url),
+        "request": lambda request: request.url.startswith(tmp_path.as_uri()) or trouble.append(request.url),
     }
     for event, listener in listeners.items():
         tab.on(event, listener)
 
-    def open_page(html, screen=DESKTOP, step=1):
+    def open_page(html, screen=DESKTOP, step=1, name="page"):
+        path = tmp_path / f"{name}.html"
         path.write_text(html, "utf-8")
         tab.set_viewport_size(screen)
         tab.goto(f"{path.as_uri()}#{step}")
@@ -296,6 +297,31 @@ def test_a_long_name_leaves_the_numbers_in_sight(opened, screen):
     for key in ["Home", "End"]:
         page.keyboard.press(key)
         assert out_of_sight(page, "#panel .number", "#panel") == []
+
+
+def test_the_chain_rule_tells_the_local_derivative_from_the_total(opened):
+    a, b, c = variable(2.0), variable(-3.0), variable(10.0)
+    L = (a * b + c) * a
+    page = opened(ag.explain(L).html(), step=7)
+    assert page.locator(".captioned").all_text_contents() == [
+        "∂L∂atotal",
+        "∂L∂Lgradient in, g",
+        "∂multiply∂alocal",
+    ]
+    assert page.locator(".chain code").all_inner_texts() == ["g * v2", "1 * 4"]
+    assert page.locator(".cards .card").all_text_contents() == ["g =1", "v2 =4", "∂multiply∂a =4"]
+    assert page.is_hidden("#jump")
+
+
+@pytest.mark.filterwarnings("ignore::RuntimeWarning")
+def test_a_button_jumps_to_where_a_nan_arose(opened):
+    page = opened(ag.explain(nan_in_a_loop()).html(), PHONE)
+    page.get_by_text("Where the NaN arose").click()
+    assert lit(page) == "root" and "sqrt made inf in the backward pass" in page.inner_text(".alarm")
+    assert out_of_sight(page, "#a_anomaly") == []
+    page = opened(ag.explain(np.log(variable([[1.0, 2], [-1, 3]])).sum() * 2).html(), name="forward")
+    page.keyboard.press("n")
+    assert page.inner_text("#title") == "Forward, op 1 of 3" and "(1, 0)" in page.inner_text(".alarm")
 
 
 def test_names_stay_text(opened):

@@ -24,7 +24,10 @@ def times_rows(x: Array, matrix: Array, bias: Array = None) -> Array:
 
 
 def bias_gradient(g: Array, out: Array, x: Array, weight: Array, bias: Array) -> Array:
-    """The sum of the rows. A product is several times as quick, but only the kernel's is safe from drift."""
+    """`bias` receives the sum of the rows of `g`.
+
+    A product is several times as quick as a sum, but only the kernel's is safe from drift.
+    """
     g = rows(g)
     if type(g) is np.ndarray and (len(g) <= 1024 or kernel_multiplies(g.T[:1], g)):
         return times(ones((1, len(g)), g.dtype), g)[0]

@@ -26,7 +26,11 @@ def join_heads(x: Array, batch_first: bool) -> Any:
 
 
 def attend(projections: Tensor, mask: Any, seed: Any, heads: int, batch_first: bool, **params: Any) -> Any:
-    """Each head attends with its own part of the queries, keys and values in `projections`."""
+    """Each head attends with its own part of the queries, keys and values in `projections`.
+
+    `projections` receives the gradients of each head's queries, keys and values, side by side.
+    `mask` receives `g` times the values, taken back through the softmax.
+    """
     query, key, value = split_heads(projections, 3, heads, batch_first)
     return join_heads(attention.attend(query, key, value, mask, seed, **params), batch_first)
 
