@@ -19,7 +19,7 @@ from .layout import Array
 from .panels import address
 from .simd import BYTES
 from .steps import ROWS, Job, run, run_back
-from .tiles import WIDEST, routine
+from .tiles import HEIGHTS, WIDEST, routine
 
 CACHED = 1 << 19  # bytes of a weight that a core can read again at every step
 CHUNK = 96  # rows that pay for one sweep over a weight
@@ -74,12 +74,23 @@ def plan(
     # Odd numbers of cache lines spread the rows over all of the cache.
     units, slack = rounded(size, slices * lanes) // slices, WIDEST * lanes
     wide, pitch = ((-(-n // line) | 1) * line for n in (max(features, size), units * (5 if gates > 1 else 1)))
-    packed = [rounded((gates * units + slack) * (n + slack), line) for n in (features, size)]
+    packed = [rounded(gates * units * n + slack * max(gates * units, n), line) for n in (features, size)]
     height = span * most
+    panel = 2 if HEIGHTS[WIDEST][0] < most <= max(HEIGHTS[2]) else WIDEST  # so that one tile holds a step
     scratch = sum(packed) + height * wide + max(ROWS, height * (2 if cell == "gru" else 1)) * pitch
     shape = KINDS[cell], gates, features, size, ways, steps, batch, rows, apart
     job = Job(
-        routine(dtype), *shape, groups, slices, span, height, wide, pitch, (packed[0], packed[1]), scratch
+        routine(dtype),
+        *shape,
+        groups,
+        slices,
+        span,
+        height,
+        panel,
+        wide,
+        pitch,
+        (packed[0], packed[1]),
+        scratch,
     )
     return job, np.concatenate([starts, bounds, places], dtype=np.int64), last_rows
 

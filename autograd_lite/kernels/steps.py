@@ -15,7 +15,6 @@ from .layout import transpose
 from .pool import kernel, part
 from .product import multiply
 from .simd import BYTES, astype, lanes, load, load_as, pointer, prefetch, splat, store, total
-from .tiles import WIDEST
 
 FEW = 3  # rows that do not pay for packing the weights, as when text is generated token by token
 ROWS = 48  # samples in one product of the forward step, whose result stays in cache for the cell
@@ -36,6 +35,7 @@ class Job(NamedTuple):
     slices: int
     span: int  # steps in a chunk
     height: int  # the most rows that a group has in a chunk
+    panel: int  # the most vectors across a panel of a packed weight
     wide: int  # the pitch of rows of features or of units
     pitch: int  # of a task's records, and of its rows of gates
     packed: tuple[int, int]  # entries for a task's part of each packed weight
@@ -108,17 +108,17 @@ def row_at(job: Job, task: Task, t: int) -> int:
 
 
 @inline
-def panel_width(columns: int, like: Pointer) -> int:
+def panel_width(job: Job, columns: int, like: Pointer) -> int:
     """A weight is packed in panels, each as wide as a tile of the product and in one run of memory."""
     vectors = -(-columns // lanes(like))
-    return int(-(-vectors // -(-vectors // WIDEST)) * lanes(like))
+    return int(-(-vectors // -(-vectors // job.panel)) * lanes(like))
 
 
 @subroutine
 def pack(job: Job, task: Task, w: Pointer, length: int, packed: Pointer, transposed: bool) -> None:
     """The task's rows of a weight, each of this length."""
     count, done = job.gates * task.units, 0
-    width = panel_width(count if transposed else length, w)
+    width = panel_width(job, count if transposed else length, w)
     while done < count:
         source = pointer(w, (done // task.units * job.size + task.unit + done % task.units) * length)
         run = task.units - done % task.units
@@ -149,28 +149,38 @@ def pack(job: Job, task: Task, w: Pointer, length: int, packed: Pointer, transpo
 @subroutine
 def times_packed(
     job: Job,
+    turn: int,
     out: Pointer,
     out_row: int,
     a: Pointer,
     a_row: int,
     packed: Pointer,
-    rows: int,
-    columns: int,
-    depth: int,
+    shape: tuple[int, int, int],
 ) -> None:
-    width = panel_width(columns, out)
-    for n in range(0, columns, width):
+    """Turns sweep the panels to and fro, so that part of a large weight is still in the cache."""
+    rows, columns, depth = shape
+    width = panel_width(job, columns, out)
+    for done in range(0, columns, width):
+        n = (columns - 1) // width * width - done if turn % 2 else done
         panel, across = pointer(packed, n * depth), min(width, columns - n)
         multiply(job.tiles, pointer(out, n), out_row, a, a_row, 1, panel, width, rows, across, depth, False)
 
 
 @subroutine
 def linear_map(
-    job: Job, task: Task, out: Pointer, a: Pointer, rows: int, w: Pointer, packed: Pointer, length: int
+    job: Job,
+    task: Task,
+    turn: int,
+    out: Pointer,
+    a: Pointer,
+    rows: int,
+    w: Pointer,
+    packed: Pointer,
+    length: int,
 ) -> None:
-    """`a` times the task's rows of a weight, which is packed only if the job has more than a few rows."""
+    """`a` times the task's rows of a weight, which are packed unless the job has only a few rows."""
     if job.rows > FEW:
-        times_packed(job, out, job.pitch, a, job.wide, packed, rows, job.gates * task.units, length)
+        times_packed(job, turn, out, job.pitch, a, job.wide, packed, (rows, job.gates * task.units, length))
         return
     for gate in range(job.gates):
         for unit in range(task.units):
@@ -233,26 +243,28 @@ def run(
         rows = pointer(by_hidden, job.packed[1])
         hidden, columns = pointer(rows, job.height * wide), job.gates * task.units
         w_ih, w_hh = (w_ih1, w_hh1) if task.way else (w_ih0, w_hh0)
-        if first_turn == 0 and job.rows > FEW:
-            pack(job, task, w_ih, job.features, by_input, True)
-            pack(job, task, w_hh, size, by_hidden, True)
         bias = pointer(biases, 4 * task.way * size + task.unit)
         c = pointer(cells, (task.way * job.batch + task.lo) * wide + task.unit)
         for turn in range(first_turn, stop_turn):
             t = job.steps - 1 - turn if task.way else turn
             start, stop = t - t % job.span, min(t - t % job.span + job.span, job.steps)
             saved = (task.way * job.slices + task.slice) * job.rows + task.places[start]
+            packs = turn == 0 and job.rows > FEW
             chunk = pointer(records, (saved if save else index * job.height) * pitch)
             if t == (stop - 1 if task.way else start):
                 gather_inputs(job, task, start, stop, x, rows)
                 count = task.places[stop] - task.places[start]
-                linear_map(job, task, chunk, rows, count, w_ih, by_input, job.features)
+                if packs:
+                    pack(job, task, w_ih, job.features, by_input, True)
+                linear_map(job, task, 1, chunk, rows, count, w_ih, by_input, job.features)
+            if packs:  # only now, or the two weights would push each other out of the cache
+                pack(job, task, w_hh, size, by_hidden, True)
             gather_states(job, task, t, initial, out, rows)
             count, result = active(job, task, t), row_at(job, task, t) * job.ways + task.way
             for m in range(count):
                 if m % ROWS == 0:
                     h = pointer(rows, m * wide)
-                    linear_map(job, task, hidden, h, min(ROWS, count - m), w_hh, by_hidden, size)
+                    linear_map(job, task, turn + 1, hidden, h, min(ROWS, count - m), w_hh, by_hidden, size)
                 record = pointer(chunk, (task.places[t] - task.places[start] + m) * pitch)
                 h = pointer(out, (result + m * job.apart * job.ways) * size + task.unit)
                 # The cell is too long for the CPU to look past, so each miss would cost its full latency.
@@ -315,8 +327,6 @@ def run_back(
         d_hidden = pointer(d_input, job.height * pitch if job.kind == GRU else 0)
         if stop_turn == job.steps:
             pack(job, task, w_hh1 if task.way else w_hh0, size, by_hidden, False)
-            if to_input:
-                pack(job, task, w_ih1 if task.way else w_ih0, features, by_input, False)
         own, state = (task.way * job.batch + task.lo) * wide, job.ways * job.batch * wide
         dh, dc = pointer(carried, own + task.unit), pointer(carried, state + own + task.unit)
         layer = (task.way * job.slices + task.slice) * job.rows
@@ -343,7 +353,7 @@ def run_back(
                     job.kind, task.units, record, above, pointer(dh, m * wide), pointer(dc, m * wide), *grads
                 )
             to = pointer(parts, (2 * task.slice + turn % 2) * state + own)
-            times_packed(job, to, wide, pointer(d_hidden, at), pitch, by_hidden, count, size, columns)
+            times_packed(job, turn, to, wide, pointer(d_hidden, at), pitch, by_hidden, (count, size, columns))
             if t != (stop - 1 if task.way else start):
                 continue
             count, add = task.places[stop] - task.places[start], turn + stop - start < job.steps
@@ -369,7 +379,9 @@ def run_back(
                     sums = pointer(d_biases, (index // job.slices * 4 + gate) * size + task.unit)
                     add_rows(sums, source, pitch, count, task.units)
             if to_input:
-                times_packed(job, rows, wide, d_input, pitch, by_input, count, features, columns)
+                if not add:
+                    pack(job, task, w_ih1 if task.way else w_ih0, features, by_input, False)
+                times_packed(job, 0, rows, wide, d_input, pitch, by_input, (count, features, columns))
                 for t in range(start, stop):
                     source = pointer(rows, (task.places[t] - task.places[start]) * wide)
                     to = pointer(dx, (layer + row_at(job, task, t)) * features)
