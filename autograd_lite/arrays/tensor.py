@@ -188,7 +188,8 @@ class Members:
             return holder_of(self)
         if self.dtype.kind == "c" and dtype is not None and np.dtype(dtype).kind in "fiu":
             numeric_array(np.zeros(0, self.dtype), dtype)  # which refuses to drop the imaginary part
-        array = np.array(plain(self), dtype, order="C")
+        is_step = dtype is not None and np.dtype(dtype).kind in "biu"  # with no gradient to drop
+        array = np.array(value_of(self) if is_step else plain(self), dtype, order="C")
         array.flags.writeable = bool(copy)  # a write to np.asarray(t) could not reach t
         return array
 
