@@ -90,6 +90,7 @@ def statements(np, source):
         "out = np.ones((2, 3)); a, b = out[1], out.ravel(); out[:, 1] = x[:2]; b[0] = x[2]; a * out",
         "a = np.eye(3); np.fill_diagonal(a, x); b = np.zeros(3); np.add.at(b, [0, 0], x[1:]); a + b",
         "a = np.full(3, 2.0); b = a.copy(); b[1:] = x[:2]; c = np.zeros(3); np.sin(x, out=c); a * b * c",
+        "out = np.ones((2, 3)); out[[1]] += x; out[out > 1] *= x[0]; out[:, [0, 2]] -= x[1]; out",
         "z = np.zeros(3, complex); z.imag = x; z.real[0] = x[1]; np.eye(3).dot(z)",
     ],
 )

@@ -55,6 +55,8 @@ class Buffer(Slots):
         found = getattr(self.array, name)
         if not callable(found):
             return found if type(found) is not np.ndarray else call(getattr, self, name)
+        if name == "view":  # the way to a true ndarray
+            return found
         function = np.dot if name == "dot" else lambda x, *args, **kwargs: getattr(x, name)(*args, **kwargs)
         return lambda *args, **kwargs: (write if name == "fill" else call)(
             function, self, *args, fillable=name in ("copy", "astype", "flatten"), **kwargs
@@ -65,9 +67,10 @@ class Buffer(Slots):
 
     def __getitem__(self, index: Any) -> Any:
         found = self.array[index]
-        if type(found) is not np.ndarray or found.base is None:
+        if type(found) is not np.ndarray:
             return found
-        return viewing(self, found, lambda t: t[index])
+        shares = np.may_share_memory(found, self.array)  # a copy is a buffer too, for `b[mask] += t`
+        return Buffer(found, self, lambda t: t[index]) if shares else Buffer(found)
 
     def __setitem__(self, index: Any, values: Any) -> None:
         if holds_tensor([values]):
@@ -127,13 +130,10 @@ def call(function: Callable[..., Any], *args: Any, fillable: bool = False, **kwa
         return result
     if result.base is None:
         return buffer_of(result) if fillable else result
-    rest = args[1:]
-    return viewing(args[0], result, lambda t: function(t, *rest, **kwargs))
-
-
-def viewing(parent: Any, array: NDArray[Any], make: Callable[[Tensor], Tensor]) -> Any:
-    shares = type(parent) is Buffer and array.dtype.kind in "fc" and np.may_share_memory(array, parent.array)
-    return Buffer(array, parent, make) if shares else array
+    parent, *rest = args
+    if type(parent) is Buffer and result.dtype.kind in "fc" and np.may_share_memory(result, parent.array):
+        return Buffer(result, parent, lambda t: function(t, *rest, **kwargs))
+    return result
 
 
 def write(function: Callable[..., Any], target: Any, *args: Any, **kwargs: Any) -> Any:

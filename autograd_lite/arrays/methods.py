@@ -164,7 +164,8 @@ class Methods:
 
     @property
     def T(self: Any) -> Tensor:
-        return self.transpose()
+        result: Tensor = self.transpose()
+        return result
 
     @property
     def mT(self) -> Tensor:
@@ -184,7 +185,7 @@ class Methods:
         result: Tensor = FUNCTIONS[np.reshape](self, unpacked(shape), order=order)
         return result
 
-    def transpose(self, *axes: Any) -> Tensor:
+    def transpose(self: Any, *axes: Any) -> Tensor:
         if len(axes) == 2 != self.ndim:
             raise ValueError(f"transpose() takes the new order of all axes: type t.swapaxes{axes}")
         result: Tensor = FUNCTIONS[np.transpose](self, unpacked(axes) if axes else None)
@@ -197,7 +198,7 @@ class Methods:
             )
         return self.ravel(order).copy()  # type: ignore[no-any-return]
 
-    def repeat(self, repeats: Any, axis: int | None = None, *others: Any) -> Tensor:
+    def repeat(self: Any, repeats: Any, axis: int | None = None, *others: Any) -> Tensor:
         if others or (axis is not None and axis >= max(self.ndim, 1)):
             raise TypeError(
                 "repeat() on a tensor takes one count and an axis: for several, type np.tile(t, counts)"

@@ -1,4 +1,4 @@
-"""Phase retrieval: find a complex image from the sizes of its Fourier transform, seen through random masks."""
+"""Phase retrieval: a complex image from the sizes of its Fourier transform, seen through random masks."""
 
 from typing import Any
 

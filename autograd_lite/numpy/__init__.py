@@ -40,7 +40,7 @@ def _converter(original: Callable[..., Any], copies: bool = False, least: int = 
     return convert
 
 
-def _creator(original: Callable[..., Any]) -> Callable[..., Any]:
+def _creator(original: Any) -> Callable[..., Any]:
     function = taking_lists(original)
     return functools.wraps(original)(lambda *args, **options: buffer_of(function(*args, **options)))
 

@@ -32,7 +32,7 @@ def each_stacked(items: Any) -> Any:
     return [*map(stacked, items)] if isinstance(items, (list, tuple)) else stacked(items)
 
 
-def taking_lists(function: Callable[..., Any]) -> Callable[..., Any]:
+def taking_lists(function: Any) -> Callable[..., Any]:
     convert = each_stacked if function in OF_SEQUENCES else stacked
 
     @functools.wraps(function, updated=())

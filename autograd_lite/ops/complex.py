@@ -25,7 +25,7 @@ def from_parts_forward(re: Array, im: Array) -> Array:
 conjugate = elementwise(np.conjugate, lambda g, out, x: conj(g), keeps_zeros=True, **LINEAR)
 real_part = Op("real", np.real, lambda g, out, z: g, elementwise=True, keeps_zeros=True, **LINEAR)
 imag_part: Op = Op("imag", np.imag, lambda g, out, z: from_parts(0, -g), elementwise=True, **LINEAR)
-from_parts = Op(
+from_parts: Op = Op(
     "complex",
     from_parts_forward,
     lambda g, out, re, im: real_part(g),

@@ -2,7 +2,7 @@
 
 import operator
 from collections.abc import Callable
-from typing import Any
+from typing import Any, Literal
 
 import numpy as np
 from numpy.lib.array_utils import normalize_axis_index
@@ -15,7 +15,8 @@ from .arguments import at_axis, integers
 from .batching import over_axes
 
 Axes = tuple[int, ...]
-OPPOSITE = {"backward": "forward", "forward": "backward", "ortho": "ortho"}
+Norm = Literal["backward", "ortho", "forward"]
+OPPOSITE: dict[Norm, Norm] = {"backward": "forward", "forward": "backward", "ortho": "ortho"}
 
 
 def kernel_serves(x: Array, n: int) -> bool:
@@ -26,11 +27,11 @@ def kernel_serves(x: Array, n: int) -> bool:
     return fits and kernels.serves(np.finfo(x.dtype).dtype, x.size)
 
 
-def scale(n: int, inverse: bool, norm: str) -> float:
+def scale(n: int, inverse: bool, norm: Norm) -> float:
     return n**-0.5 if norm == "ortho" else 1 / n if inverse == (norm == "backward") else 1.0
 
 
-def full_forward(x: Array, axis: Axes, inverse: bool, norm: str) -> Array:
+def full_forward(x: Array, axis: Axes, inverse: bool, norm: Norm) -> Array:
     """`x` receives the opposite transform of `g`, scaled as this one was."""
     for each in reversed(axis):
         if kernel_serves(x, n := x.shape[each]):
@@ -40,7 +41,7 @@ def full_forward(x: Array, axis: Axes, inverse: bool, norm: str) -> Array:
     return x
 
 
-def half_forward(x: Array, axis: Axes, norm: str) -> Array:
+def half_forward(x: Array, axis: Axes, norm: Norm) -> Array:
     if kernel_serves(x, n := x.shape[axis[-1]]):
         x = kernels.fourier.transform(x, axis[-1], n, False, scale(n, False, norm), n // 2 + 1, real=False)
     else:
@@ -48,7 +49,7 @@ def half_forward(x: Array, axis: Axes, norm: str) -> Array:
     return full_forward(x, axis[:-1], False, norm)
 
 
-def from_half_forward(x: Array, axis: Axes, n: int, norm: str) -> Array:
+def from_half_forward(x: Array, axis: Axes, n: int, norm: Norm) -> Array:
     x = full_forward(x, axis[:-1], True, norm)
     if not kernel_serves(x, n):
         return np.fft.irfft(x, n, axis[-1], norm)
@@ -64,13 +65,13 @@ def counts(n: int, axis: int, like: Array, count: float = 2) -> Array:
     return weights.reshape(-1, *[1] * (like.ndim - 1 - axis))
 
 
-def half_rule(g: Array, out: None, x: Array, axis: Axes, norm: str) -> Array:
+def half_rule(g: Array, out: None, x: Array, axis: Axes, norm: Norm) -> Array:
     """`x` receives the real part of the inverse transform of `g`, zero-padded and scaled as this was."""
     n = x.shape[axis[-1]]
     return from_half(conj(g) * counts(n, axis[-1], g, 0.5), axis=axis, n=n, norm=OPPOSITE[norm])
 
 
-def from_half_rule(g: Array, out: None, x: Array, axis: Axes, n: int, norm: str) -> Array:
+def from_half_rule(g: Array, out: None, x: Array, axis: Axes, n: int, norm: Norm) -> Array:
     """`x` receives `rfft(g)`, scaled as this was, and doubled where an entry stood for two frequencies."""
     return conj(half(g, axis=axis, norm=OPPOSITE[norm])) * counts(n, axis[-1], g)
 
@@ -89,7 +90,7 @@ def resized(x: Array, axis: int, n: int) -> Array:
     return np.concatenate([x, zeros], axis)
 
 
-def transform(kind: str, a: Array, s: Any, axes: Any, norm: str | None) -> Any:
+def transform(kind: str, a: Array, s: Any, axes: Any, norm: Norm | None) -> Any:
     """NumPy's `fftn`, `ifftn`, `rfftn` or `irfftn`, where `kind` is the prefix."""
     a, norm = as_tensor(a), norm or "backward"
     if norm not in OPPOSITE:
@@ -125,15 +126,15 @@ def transform(kind: str, a: Array, s: Any, axes: Any, norm: str | None) -> Any:
 
 
 def family(kind: str) -> tuple[Callable[..., Any], ...]:
-    def one(a: Array, n: int | None = None, axis: int = -1, norm: str | None = None) -> Any:
+    def one(a: Array, n: int | None = None, axis: int = -1, norm: Norm | None = None) -> Any:
         if n == -1:
             raise ValueError("a Fourier transform needs at least 1 point, not -1")
         return transform(kind, a, [n], [axis], norm)
 
-    def two(a: Array, s: Any = None, axes: Any = (-2, -1), norm: str | None = None) -> Any:
+    def two(a: Array, s: Any = None, axes: Any = (-2, -1), norm: Norm | None = None) -> Any:
         return transform(kind, a, s, axes, norm)
 
-    def many(a: Array, s: Any = None, axes: Any = None, norm: str | None = None) -> Any:
+    def many(a: Array, s: Any = None, axes: Any = None, norm: Norm | None = None) -> Any:
         return transform(kind, a, s, axes, norm)
 
     return one, two, many
@@ -144,17 +145,17 @@ for prefix in ("", "i", "r", "ir"):
         implements(getattr(np.fft, f"{prefix}fft{suffix}"))(function)
 
 
-def opposite(norm: str | None) -> str | None:
+def opposite(norm: Norm | None) -> Norm | None:
     return OPPOSITE.get(norm or "backward", norm)
 
 
 @implements(np.fft.hfft)
-def hfft(a: Array, n: int | None = None, axis: int = -1, norm: str | None = None) -> Any:
+def hfft(a: Array, n: int | None = None, axis: int = -1, norm: Norm | None = None) -> Any:
     return FUNCTIONS[np.fft.irfft](conj(a), n, axis, opposite(norm))
 
 
 @implements(np.fft.ihfft)
-def ihfft(a: Array, n: int | None = None, axis: int = -1, norm: str | None = None) -> Any:
+def ihfft(a: Array, n: int | None = None, axis: int = -1, norm: Norm | None = None) -> Any:
     return conj(FUNCTIONS[np.fft.rfft](a, n, axis, opposite(norm)))
 
 

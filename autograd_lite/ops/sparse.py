@@ -74,6 +74,7 @@ times: Op = Op(
 def with_sparse(ufunc: np.ufunc, a: Any, b: Any) -> Any:
     """`ufunc(a, b)`, of which one is sparse."""
     on_left = hasattr(a, "tocsr")
+    x: Array
     sparse, x = (a, as_tensor(b)) if on_left else (b, as_tensor(a))
     # To the older matrix classes, * is the matrix product too.
     if not x.ndim or not (ufunc is np.matmul or (ufunc is np.multiply and hasattr(sparse, "getrow"))):

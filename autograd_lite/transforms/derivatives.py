@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 
 from ..arrays import Array, constant, fresh, node_of, within
+from ..arrays.buffers import ordinary
 from ..arrays.modes import nested
 from ..arrays.tensor import last_used_node
 from ..core import Op, Tensor, as_tensor, recording, wrap
@@ -42,7 +43,8 @@ def trace_and_grad(f: Function, args: Any, kwargs: Any, argnums: Argnums, has_au
 
 
 def aux_of(trace: Trace) -> Any:
-    return tree_map(lambda item: trace.export(item) if isinstance(item, Tensor) else item, trace.aux)
+    aux = tree_map(ordinary, trace.aux)
+    return tree_map(lambda item: trace.export(item) if isinstance(item, Tensor) else item, aux)
 
 
 def value_and_grad(f: Function, argnums: Argnums = 0, has_aux: bool = False) -> Function:

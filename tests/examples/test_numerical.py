@@ -3,7 +3,7 @@ import pytest
 from scipy import optimize, special, stats
 
 import autograd_lite as ag
-from autograd_lite.examples import gaussian_process, newton, pca, pinn
+from autograd_lite.examples import gaussian_process, newton, pca, phase_retrieval, pinn
 
 
 def test_newton_finds_a_root():
@@ -22,6 +22,11 @@ def test_newton_classifies_stationary_points(capsys):
 def test_newton_says_when_it_fails():
     with pytest.raises(ArithmeticError, match="no root"):
         newton.find_root(lambda x: x * x + 1, np.array([0.3]))
+
+
+def test_phase_retrieval_finds_the_image(capsys):
+    phase_retrieval.main()
+    assert float(capsys.readouterr().out.split()[-1]) < 1e-8
 
 
 def test_pinn_solves_the_equation(capsys):

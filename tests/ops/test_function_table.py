@@ -18,6 +18,7 @@ INTRODUCTION = """# Supported functions
 Call NumPy's own functions on tensors. Each one below has derivatives of every order in both modes, within
 the [conventions and limits](conventions.md). Any other function raises `TypeError`: give it a rule with
 `ag.primitive`. A keyword that is not listed raises too. Where NumPy has `out=`, it works as a keyword.
+They take [complex numbers](numpy.md#complex-numbers) where NumPy's do.
 """
 
 

@@ -13,7 +13,7 @@ from tests.ops.test_every_op import assert_close
 
 torch, tnp = pytest.importorskip("torch"), pytest.importorskip("torch._numpy")
 # Here PyTorch keeps another convention: a whole Hermitian gradient, or a phase held still.
-OTHERWISE = ("cholesky", "eigh", "eigvalsh", "hermitian", "] ** 2 on", "la.eig(")
+OTHERWISE = ("cholesky", "eigh", "eigvalsh", "hermitian", "** 2 on", "la.eig(")
 WRONG = (", 0.8)", "written(x, [1, 1],")  # a truncated pseudoinverse, and two writes to one place
 SCIPYS = ("sl.", "stats.", "signal.")
 

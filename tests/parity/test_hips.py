@@ -11,7 +11,7 @@ from autograd_lite import hips
 from autograd_lite.transforms.trees import leaves
 
 pytest.importorskip("autograd")
-MODULES = ["", ".extend", ".misc.flatten", ".misc.optimizers", ".test_util"]
+MODULES = [".misc.flatten", ".misc.optimizers", ".test_util", "", ".extend"]
 PROGRAM = """
 x, v, z = np.array([0.5, 1.5]), np.array([1.0, -2]), np.array([1 + 2j, 0.5j])
 params = {"w": [x, 2.0], "b": v}

@@ -42,7 +42,7 @@ def test_jacobians(copies):
     for z in (Z, np.tile(Z, 5)):
         assert_allclose(ag.jacobian(lambda z: spread(z**3))(z), spread(np.diag(3 * z**2)).T)
         assert_allclose(ag.jacobian(lambda z: spread(abs(z) ** 2))(z), spread(np.diag(2 * z)).T)
-        assert_allclose(ag.jacobian(lambda x: spread(x * z))(z.real), spread(np.diag(z)).T)
+        assert_allclose(ag.jacobian(lambda x, z: spread(x * z))(z.real, z), spread(np.diag(z)).T)
         with pytest.raises(TypeError, match="not holomorphic"):
             ag.jacobian(lambda z: spread(z.conj()))(z)
     assert_allclose(ag.hessian(lambda z: np.sum(z**3))(Z), np.diag(6 * Z))
