@@ -152,6 +152,9 @@ def operands_behind(node: Node, value: Array, entries: Array) -> list[tuple[int,
     if node.op.selects and node.op.elementwise and not any(map(np.any, used)):
         # A slope of 0 need not stop a value: dropout multiplies a NaN by 0, and floor keeps an infinity.
         used = [mask & (fitted(entries * 1.0, np.asarray(mask, float)) != 0) for mask in bad]
+    if node.op.definition is not None and not any(map(np.any, used)):
+        # What a fused op uses may depend on the values: a pool picks a NaN wherever it lies.
+        used = [mask & np.isnan(arg) if mask.any() else mask for arg, mask in zip(args, bad)]
     return [(position, behind) for position, behind in enumerate(used) if behind.any()]
 
 

@@ -116,6 +116,7 @@ def filled(x):
         (lambda x: np.tanh(x * np.exp(x * 400)).sum(), "exp made inf in the forward pass"),
         (lambda x: F.layer_norm(x * 0, (3,), eps=0).sum(), "row_norm made nan in the forward pass"),
         (lambda x: F.silu(np.log(x - 1)).sum(), "log made nan in the forward pass"),
+        (lambda x: F.max_pool1d(np.log(x[None, [1, 0, 2]] - 1), 3), "log made nan in the forward pass"),
         (filled, "log made nan in the forward pass"),
         (lambda x: F.silu(np.where(x > 1, np.log(x - 1), 0)).sum(), None),
         (lambda x: F.silu(np.log(x - 1))[0], None),
