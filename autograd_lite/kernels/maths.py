@@ -7,12 +7,27 @@ from numba import types
 
 from .compiler import inline
 from .fits import ERFCX
-from .simd import Emitter, Vector, builtin, copysign, fma, from_bits, splat, to_bits, vector_of, where
+from .simd import (
+    Emitter,
+    Vector,
+    builtin,
+    copysign,
+    floor,
+    fma,
+    from_bits,
+    rint,
+    splat,
+    to_bits,
+    vector_of,
+    where,
+)
 
 Vec = Any  # a `simd.Vector`, which exists only in compiled code
 
 # log(2) in two parts. The first is so short that its product with an exponent is exact.
 LN2_HIGH, LN2_LOW = 0.693145751953125, 1.4286068203094173e-06
+# pi / 2 in three parts, of which two have exact products with the quarter turns in any angle up to the largest.
+HALF_PI, LARGEST_ANGLE = (1.5707963267341256, 6.077100506303966e-11, 2.0222662487959506e-21), 1e6
 
 
 def series(term: Any, single: int, double: int) -> tuple[tuple[float, ...], tuple[float, ...]]:
@@ -21,6 +36,8 @@ def series(term: Any, single: int, double: int) -> tuple[tuple[float, ...], tupl
 
 EXPM1 = series(lambda k: 1 / math.factorial(k + 2), 6, 12)
 ATANH = series(lambda k: 2 / (2 * k + 3), 4, 10)
+SIN = series(lambda k: (-1) ** k / math.factorial(2 * k + 1), 5, 9)
+COS = series(lambda k: (-1) ** k / math.factorial(2 * k), 6, 9)
 ERF = series(lambda k: (-1) ** k * 2 / math.sqrt(math.pi) / math.factorial(k) / (2 * k + 1), 6, 12)
 
 
@@ -117,6 +134,16 @@ def tanh(x: Vec) -> Vec:
 def sigmoid(x: Vec) -> Vec:
     small = exp(-abs(x))
     return where(x < 0, small, 1) / (1 + small)
+
+
+@inline
+def sine(x: Vec, quarters: int) -> Vec:
+    """sin(x + quarters * pi / 2), in float64 and up to LARGEST_ANGLE."""
+    n = rint(x * (2 / math.pi))
+    r = where(n == 0, x, x - n * HALF_PI[0] - n * HALF_PI[1] - n * HALF_PI[2])
+    halves = 0.5 * (n + quarters)
+    out = where(halves == floor(halves), r * polynomial(r * r, SIN), polynomial(r * r, COS))
+    return where(halves - 2 * floor(0.5 * halves) < 1, out, -out)
 
 
 @inline

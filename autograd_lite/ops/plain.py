@@ -38,6 +38,10 @@ def unwrapped(item: Any) -> Any:
 class Plain(Op):
     """An op that stands for a function whose result is a plain value when nothing is traced."""
 
+    def __init__(self, name: str, function: Callable[..., Any], **flags: Any) -> None:
+        super().__init__(name, as_numpy(function), **flags)
+        self.function = function
+
 
 def as_numpy(function: Callable[..., Any]) -> Callable[..., Any]:
     def forward(*args: Any, **kwargs: Any) -> Any:
@@ -48,7 +52,7 @@ def as_numpy(function: Callable[..., Any]) -> Callable[..., Any]:
 
 
 def on_values(function: Callable[..., Any], traced: Callable[..., Any] | None = None) -> Callable[..., Any]:
-    op = Plain(function.__name__, as_numpy(function), elementwise=isinstance(function, np.ufunc))
+    op = Plain(function.__name__, function, elementwise=isinstance(function, np.ufunc))
     run = traced or (lambda *args, **kwargs: op(*map(constant, args), **kwargs))
 
     def call(*args: Any, **kwargs: Any) -> Any:
@@ -75,7 +79,7 @@ def reduction(function: Callable[..., Any]) -> Callable[..., Any]:
     """`any` or one of its kind, as an op that `vmap` can batch."""
     op = Plain(
         function.__name__,
-        as_numpy(function),
+        function,
         batch=over_axes if function not in (np.argmax, np.argmin) else batch_search,
     )
 

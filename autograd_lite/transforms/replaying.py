@@ -242,9 +242,10 @@ class Trace:
         if self.surroundings.size > 2000 + 30 * len(tracer.instructions) + program.nbytes / 256:
             self.obstacle = "checking the data around it would take longer than it does"
 
-    @functools.cached_property
-    def on_arrays(self) -> Callable[[Sequence[Any]], list[Any]]:
-        return compiled(self.program)
+    def on_arrays(self, inputs: Sequence[Any]) -> Sequence[Any]:
+        """The first replay compiles the program, which then takes this method's place."""
+        vars(self)["on_arrays"] = run = compiled(self.program, inputs)
+        return run(inputs)
 
     def replay(self, arguments: list[Any]) -> Any:
         if self.simple:
@@ -277,7 +278,7 @@ class Trace:
 
     @functools.cached_property
     def recorded(self) -> Callable[[Sequence[Any]], list[Tensor]]:
-        return differentiable(self.program, self.on_arrays)
+        return differentiable(self.program, lambda inputs: self.on_arrays(inputs))
 
 
 def kind_of(t: Tensor) -> object:
