@@ -27,11 +27,24 @@ class Labelled(Tensor):
             return Tensor.__array_ufunc__(self, ufunc, method, *inputs, **kwargs)  # type: ignore[attr-defined]
         return with_foreign(lambda *plain: ufunc(*plain, **kwargs), ufunc, inputs)
 
-    def __neg__(self, *_: object) -> Any:
-        return np.negative(self)
+    def __array_function__(self, function: Any, types: Any, args: Any, kwargs: dict[str, Any]) -> Any:
+        result = Tensor.__array_function__(self, function, types, args, kwargs)  # type: ignore[attr-defined]
+        return labelled(result, self.axes) if function.__name__ in KEEP_LABELS else result
 
-    def __abs__(self, *_: object) -> Any:
-        return np.absolute(self)
+
+KEEP_LABELS = """__neg__ __pos__ __abs__ abs astype clip copy cos cumprod cumsum exp log relu round sigmoid sin sqrt
+    tanh""".split()
+
+
+def labelled(result: Any, axes: Sequence[Any]) -> Any:
+    if isinstance(result, Tensor) and axes and result.shape == tuple(map(len, axes)):
+        result = fresh(result)
+        result.__class__, result.axes = Labelled, axes
+    return result
+
+
+def labelled_method(name: str) -> Callable[..., Any]:
+    return lambda self, *args, **kwargs: labelled(getattr(fresh(self), name)(*args, **kwargs), self.axes)
 
 
 def labelled_operator(ufunc: np.ufunc, reflected: bool) -> Callable[[Any, Any], Any]:
@@ -40,6 +53,8 @@ def labelled_operator(ufunc: np.ufunc, reflected: bool) -> Callable[[Any, Any], 
     )
 
 
+for _name in KEEP_LABELS:
+    setattr(Labelled, _name, labelled_method(_name))
 for _name, _ufunc in {
     "add": np.add,
     "sub": np.subtract,
@@ -79,11 +94,7 @@ def with_foreign(function: Callable[..., Any], ufunc: np.ufunc, inputs: Sequence
             "these pandas operands have different labels. pandas would pair them by label, but a tensor "
             "pairs them by position: align them first, as in y.reindex(x.index), or pass y.to_numpy()"
         )
-    result = function(*map(entries, inputs))
-    if isinstance(result, Tensor) and kept and result.shape == tuple(map(len, kept)):
-        result = fresh(result)
-        result.__class__, result.axes = Labelled, kept
-    return result
+    return labelled(function(*map(entries, inputs)), kept)
 
 
 def entries(item: Any) -> Any:

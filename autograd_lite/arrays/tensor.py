@@ -27,7 +27,7 @@ ORDINARY = frozenset({Tensor, np.ndarray, np.float32, np.float64, float, int})
 
 
 class HookHandle(NamedTuple):
-    remove: Callable[[], object]
+    remove: Callable[[], None]
 
 
 @attached
@@ -179,7 +179,11 @@ class Members:
         node, key = needed_node(self), object()
         hooks = node.hooks = node.hooks or {}
         hooks[key] = hook
-        return HookHandle(lambda: hooks.pop(key, None))
+
+        def remove() -> None:
+            hooks.pop(key, None)
+
+        return HookHandle(remove)
 
     # Leaving the graph
 

@@ -21,7 +21,7 @@ from numpy.typing import NDArray
 from ..core import RECORDER, Node, Op, Tensor, Value, interpreter, recording, wrap
 from .access import constant, within
 from .dispatch import Array, implements
-from .facts import follow
+from .facts import declare, facts_of, follow
 from .indexing import getitem, joined, split
 
 clock = count(1).__next__
@@ -285,7 +285,8 @@ def detach(t: Tensor) -> Tensor:
         result._alias = View(detach(alias.base), alias.step, alias.row, alias.part)
     else:
         result._alias, result._variable = Whole(storage_of(t)), t._variable
-    return follow(result, constant, t)  # type: ignore[no-any-return]
+    facts = {key: constant(fact()) for key, fact in facts_of(t).items()}  # now, or they would hold the graph
+    return declare(result, **{key: fact.copy for key, fact in facts.items()}) if facts else result  # type: ignore[no-any-return]
 
 
 def lend(t: Tensor) -> NDArray[Any]:

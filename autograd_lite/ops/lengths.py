@@ -6,9 +6,11 @@ from typing import Any
 import numpy as np
 from numpy.lib.array_utils import normalize_axis_tuple
 
-from ..arrays import FUNCTIONS, Array, constant, declare, fresh, implements, node_of
+from ..arrays import FUNCTIONS, Array, constant, declare, implements, node_of
 from ..arrays.parts import conj, squared_size
-from ..core import Op, Tensor, as_tensor
+from ..core import Op, Tensor, as_tensor, wrap
+from ..core.backward import as_tensors
+from ..passes.residuals import residuals
 from .arguments import floating
 from .batching import over_axes
 from .elementwise import as_divisor, elementwise
@@ -21,10 +23,15 @@ def length(op: Op, square: Callable[..., Array]) -> Callable[..., Any]:
 
     def function(*operands: Array, **params: Any) -> Any:
         out = op(*operands, **params)
-        if node_of(out) is None:
+        if (node := node_of(out)) is None:
             return out
-        given = [fresh(x) if isinstance(x, Tensor) else np.copy(x) for x in operands]
-        return declare(out, square=lambda: as_tensor(square(*given, **params), out.dtype))
+
+        def squared() -> Tensor:
+            if node.released:  # the operands are gone, and with them any gradient
+                return wrap(np.zeros(node.shape, node.dtype), node)
+            return as_tensor(square(*as_tensors(node, None, residuals(node, {})[1])[1], **params), node.dtype)
+
+        return declare(out, square=squared)
 
     return function
 

@@ -2,13 +2,16 @@
 
 import copy
 import dataclasses
+from collections import UserDict, UserList, deque
 from collections.abc import Callable, Iterable
+from types import SimpleNamespace
 from typing import Any
 
 import numpy as np
 
 from ..core import Tensor
 
+MAPPINGS, SEQUENCES = (dict, UserDict), (list, tuple, deque, UserList)
 LEAVES = frozenset({Tensor, np.ndarray, np.float64, float, int, type(None)})  # the usual ones, known at once
 
 
@@ -21,10 +24,12 @@ def branches(tree: Any) -> Iterable[tuple[Any, Any]] | None:
     """The key and item of each branch, or None for a leaf."""
     if type(tree) in LEAVES:
         return None
-    if isinstance(tree, dict):
+    if isinstance(tree, MAPPINGS):
         return tree.items()
-    if isinstance(tree, (list, tuple)):
+    if isinstance(tree, SEQUENCES):
         return enumerate(tree)
+    if isinstance(tree, SimpleNamespace):
+        return vars(tree).items()
     if is_record(tree):
         return [(field.name, getattr(tree, field.name)) for field in dataclasses.fields(tree)]
     return None
@@ -43,7 +48,7 @@ def with_branches(tree: Any, items: dict[Any, Any]) -> Any:
         return tuple.__new__(type(tree), items.values())  # a named tuple too, whatever its constructor takes
     mapped = copy.copy(tree)  # which keeps the likes of a defaultdict's factory
     for key, item in items.items():
-        if isinstance(tree, (dict, list)):
+        if isinstance(tree, (*MAPPINGS, *SEQUENCES)):
             mapped[key] = item
         else:
             object.__setattr__(mapped, key, item)  # it may be frozen
@@ -72,15 +77,15 @@ def rebuild(tree: Any, items: Iterable[Any]) -> Any:
 
 def leaves_along(tree: Any, other: Any, what: str) -> list[Any]:
     """What `other` holds at each leaf of `tree`. Dicts are matched by key, not by order."""
-    if isinstance(tree, dict):
-        if not isinstance(other, dict) or other.keys() != tree.keys():
+    if isinstance(tree, MAPPINGS):
+        if not isinstance(other, MAPPINGS) or other.keys() != tree.keys():
             raise ValueError(f"{what} must be a dict with the keys {list(tree)}")
         pairs = [(item, other[key]) for key, item in tree.items()]
-    elif isinstance(tree, (list, tuple)):
-        if isinstance(other, dict) or not hasattr(other, "__len__") or len(other) != len(tree):
+    elif isinstance(tree, SEQUENCES):
+        if isinstance(other, MAPPINGS) or not hasattr(other, "__len__") or len(other) != len(tree):
             raise ValueError(f"{what} must be a list or tuple of length {len(tree)}")
         pairs = list(zip(tree, other))
-    elif is_record(tree):
+    elif is_record(tree) or isinstance(tree, SimpleNamespace):
         if type(other) is not type(tree):
             raise ValueError(f"{what} must be a {type(tree).__name__}")
         pairs = [(item, getattr(other, key)) for key, item in branches(tree) or ()]

@@ -1,5 +1,7 @@
 """A program gives one answer, whatever the mode, the size and the spelling."""
 
+import tracemalloc
+
 import numpy as np
 import pytest
 from hypothesis import given, settings
@@ -78,6 +80,28 @@ def test_a_saturated_sigmoid_has_the_loss_of_its_logit_in_every_mode(sigmoid):
     values = [f(z), f(z.detach()), ag.no_grad(f)(z)]
     values[0].backward()
     assert [value.item() for value in values] + [z.grad.item()] == [20, 20, 20, 1]
+
+
+def test_the_gradient_of_an_unsaturated_sigmoid_still_passes_through_it():
+    p = F.sigmoid(z := leaf(np.float32([20, 0])))
+    p.retain_grad()
+    p.register_hook(lambda g: -g)
+    F.binary_cross_entropy(p, np.zeros(2), reduction="sum").backward()
+    assert (p.grad[1], z.grad.tolist()) == (-2, [1, -0.5])
+
+
+@pytest.mark.parametrize("keep", [np.linalg.norm, np.std, lambda x: F.sigmoid(x.sum()).detach()])
+def test_what_a_result_knows_of_itself_keeps_no_graph_alive(keep):
+    x, kept = leaf(np.ones(100_000)), []
+    ag.grad(lambda x: keep(x) + x[0])(x)  # whatever it imports is no leak
+    tracemalloc.start()
+    for _ in range(10):
+        kept.append(keep(np.sin(np.sin(x))))
+        if kept[-1].requires_grad:
+            kept[-1].backward()
+    held = tracemalloc.get_traced_memory()[0]
+    tracemalloc.stop()
+    assert held < 2 * x.nbytes
 
 
 LENGTHS = {

@@ -1,7 +1,8 @@
 """What transforms and tensors make of the objects around them: models, containers, pandas and matrices."""
 
 import dataclasses
-from collections import OrderedDict, defaultdict, namedtuple
+from collections import OrderedDict, UserDict, defaultdict, deque, namedtuple
+from types import SimpleNamespace
 
 import numpy as np
 import pandas as pd
@@ -11,6 +12,7 @@ from scipy import optimize, sparse, special
 
 import autograd_lite as ag
 from autograd_lite import Tensor, nn
+from autograd_lite.transforms.trees import leaves
 
 SLOPES = {
     "grad": lambda m, x: ag.grad(lambda x: m(x).sum())(x),
@@ -49,6 +51,8 @@ def test_gradients_refuses_a_result_that_y_did_not_come_from(afterwards):
     [
         lambda p, x, y: y - p * x,
         lambda p, x, y: np.subtract(np.exp(-(x * p)) ** 2, y),
+        lambda p, x, y: (p * x).clip(0, 5).abs().cumsum() - y,
+        lambda p, x, y: np.round(np.clip(p * x, 0, 5)) - y,
         lambda p, x, y: x.to_frame() @ p[None] - y,
         lambda p, x, y: p * x.to_frame("a") - y.to_frame("a"),
     ],
@@ -124,6 +128,11 @@ def test_containers_keep_their_types():
     assert found == {"line": Line(12, Pair(8, {"c": 6}))} and found.default_factory is list
     assert type(found["line"].rest.b) is OrderedDict and (aux.fun, aux.message) == (24, "fine")
     assert ag.jvp(lambda p: f(p)[0], (given,), (given,))[1] == 72
+
+
+@pytest.mark.parametrize("kind", [UserDict, lambda **items: SimpleNamespace(**items), lambda a: deque([a])])
+def test_other_containers(kind):
+    assert ag.grad(lambda tree: leaves(tree)[0] ** 2)(kind(a=3.0)) == kind(a=6.0)
 
 
 def test_the_jacobian_of_a_tall_primitive_whose_rule_leaves_numpy():

@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 
 from ... import kernels
-from ...arrays import Array, known
+from ...arrays import Array, constant, known
 from ...core import Op, Tensor, as_tensor
 from ...kernels import large
 from ...ops.batching import Mapped, all_mapped
@@ -160,14 +160,17 @@ probability_loss = Op(
 
 
 def binary_cross_entropy(input: Any, target: Any, weight: Any = None, *, reduction: str = "mean") -> Tensor:
-    """The input holds probabilities. A sigmoid's may have been rounded to 0 or 1, so its logits are used."""
+    """The input holds probabilities. Where a sigmoid rounded one towards 0 or 1, its logit is used."""
     name, remedy = "binary_cross_entropy", ": for raw scores use binary_cross_entropy_with_logits"
     p, y = pair(name, input, target)
     y = within(y, low=0, high=1, what="the target of binary_cross_entropy")
-    if (logits := known(p, "logit")) is not None:
-        return reduced(weighed(name, logit_losses(name, logits, y), weight), reduction)
-    p = within(p, low=0, high=1, what="the input of binary_cross_entropy", remedy=remedy)
-    return reduced(weighed(name, probability_loss(p, y), weight), reduction)
+    if (logits := known(p, "logit")) is None:
+        losses = probability_loss(within(p, low=0, high=1, what=f"the input of {name}", remedy=remedy), y)
+    else:  # the other entries go through `p`, whose hooks and gradient the user may want
+        rounded = np.minimum(constant(p), 1 - constant(p)) < np.sqrt(np.finfo(p.dtype).eps)
+        losses = probability_loss(np.where(rounded, 0.5, p), y)
+        losses = np.where(rounded, logit_losses(name, logits, y), losses)
+    return reduced(weighed(name, losses, weight), reduction)
 
 
 # Many classes
