@@ -14,6 +14,7 @@ import sys
 import threading
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
+from contextvars import ContextVar
 from functools import cache
 from typing import Any
 
@@ -25,12 +26,14 @@ WORTH_A_THREAD = 1 << 14
 WORTH_A_HINT = 1 << 22
 DTYPES = frozenset({np.dtype(np.float32), np.dtype(np.float64)})
 
+scale = ContextVar("scale", default=1.0)  # of the real job, while `vmap` asks about one example of it
 forced_on: bool | None = None
 forced_shares: int | None = None
 
 
 def serves(dtype: np.dtype[Any], work: float) -> bool:
     """Whether a kernel should do this job. Time and history play no part, so runs repeat bit for bit."""
+    work *= scale.get()
     if dtype not in DTYPES or not (work >= WORTH_COMPILING if forced_on is None else forced_on and work > 0):
         return False
     if (reason := missing()) and work >= WORTH_A_HINT:

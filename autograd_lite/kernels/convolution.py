@@ -103,6 +103,7 @@ def plan(
     window: Window,
     groups: int,
     team: int,
+    examples: int = 0,
 ) -> Plan:
     """For a "forward" or "transposed" convolution, its "weight" gradient, or a "fold". x has `strides`."""
     transposed = kind in ("transposed", "fold")
@@ -124,6 +125,8 @@ def plan(
         blocks = groups * -(-channels // block)
         panels, pitch, _ = cut(dtype, width, channels, taps, blocks, pixels, LONGEST, 1)
         chunks = balanced(-(-pixels // LONGEST), blocks * panels, team)
+        if examples:  # each region's pixels are cut evenly, so that no chunk spans two examples
+            chunks = examples * -(-chunks // examples)
     else:
         panels, pitch, chunks = cut(
             dtype, width, channels, taps, groups, pixels, max(CHUNK, 150 * count), team
@@ -193,30 +196,40 @@ def conv_transpose(y: Array, weight: Array, bias: Array | None, window: Window, 
     return filtered("fold", taps.reshape(len(y), *window.out, -1), ones, bias, window, width)
 
 
-def conv_weight(x: Array, y: Array, window: Window, groups: int) -> tuple[Array, Array]:
-    """The gradients of the weight and the bias, from the input and the gradient of the result."""
+def conv_weight(x: Array, y: Array, window: Window, groups: int, examples: int = 0) -> tuple[Array, Array]:
+    """The gradients of the weight and the bias, from the input and the gradient of the result.
+
+    With `examples`, the batch is so many equal parts, and each has gradients of its own.
+    """
     dtype, shape = x.dtype, (y.shape[1], x.shape[1] // groups, *window.kernel)
     x, y, team = readable(x, groups), channels_last(y), team_for(len(x), shape, window)
-    if winograd.pays(len(x), shape, window, groups) and (found := winograd.weights(x, y, window, team)):
+    quick = not examples and winograd.pays(len(x), shape, window, groups)
+    if quick and (found := winograd.weights(x, y, window, team)):
         return added(found[0]), added(found[1])
     while True:
-        job, numbers, room, _ = plan("weight", dtype, len(x), x.strides, shape, window, groups, team)
+        job, numbers, room, _ = plan(
+            "weight", dtype, len(x), x.strides, shape, window, groups, team, examples
+        )
         weights, sums = np.empty((job.chunks, *shape), dtype), np.empty((job.chunks, shape[0]), dtype)
         correlate(team, numbers, x, y, weights, sums, np.empty(room, dtype))
         if not job.padded or math.isfinite(sum(sums.ravel().tolist())):
-            return added(weights), added(sums)
+            return added(weights, examples), added(sums, examples)
         x, window = with_zeros(x, window)
 
 
-def added(parts: Array) -> Array:
+def added(parts: Array, examples: int = 0) -> Array:
+    if examples:
+        parts = parts.reshape(examples, -1, *parts.shape[1:]).swapaxes(0, 1)
     if len(parts) <= 2:
         return parts[0] if len(parts) == 1 else parts[0] + parts[1]  # type: ignore[no-any-return]
     return parts.sum(0, np.float64).astype(parts.dtype)  # type: ignore[no-any-return]
 
 
-def channel_sums(y: Array) -> Array:
+def channel_sums(y: Array, examples: int = 0) -> Array:
     """The sum over every axis but that of the channels."""
     channels, y = y.shape[1], channels_last(y)
+    if examples:
+        return added(y.reshape(-1, channels), examples)
     wide = channels * math.gcd(
         y.size // channels, 64 // min(channels, 64)
     )  # some pixels side by side fill the lanes
@@ -224,21 +237,35 @@ def channel_sums(y: Array) -> Array:
 
 
 def conv_backward(
-    g: Array, wanted: Sequence[Any], x: Array, weight: Array, bias: Array | None, window: Window, groups: int
+    g: Array,
+    wanted: Sequence[Any],
+    x: Array,
+    weight: Array,
+    bias: Array | None,
+    window: Window,
+    groups: int,
+    examples: int = 0,
 ) -> tuple[Array | None, ...]:
     g = to_first(channels_last(g))
     of_weight = of_bias = None
     if wanted[1]:
-        of_weight, of_bias = conv_weight(x, g, window, groups)
+        of_weight, of_bias = conv_weight(x, g, window, groups, examples)
     elif wanted[2]:
-        of_bias = channel_sums(g)
+        of_bias = channel_sums(g, examples)
     return conv_transpose(g, weight, None, window, groups) if wanted[0] else None, of_weight, of_bias
 
 
 def conv_transpose_backward(
-    g: Array, wanted: Sequence[Any], y: Array, weight: Array, bias: Array | None, window: Window, groups: int
+    g: Array,
+    wanted: Sequence[Any],
+    y: Array,
+    weight: Array,
+    bias: Array | None,
+    window: Window,
+    groups: int,
+    examples: int = 0,
 ) -> tuple[Array | None, ...]:
     g = to_first(channels_last(g))
-    of_weight = conv_weight(g, y, window, groups)[0] if wanted[1] else None
-    of_bias = channel_sums(g) if wanted[2] else None
+    of_weight = conv_weight(g, y, window, groups, examples)[0] if wanted[1] else None
+    of_bias = channel_sums(g, examples) if wanted[2] else None
     return conv(g, weight, None, window, groups) if wanted[0] else None, of_weight, of_bias

@@ -6,8 +6,9 @@ from typing import Any
 import numpy as np
 
 from ..arrays import Array
-from ..arrays.indexing import ARRAY, added_at, getitem, joined, setitem, split
-from ..core import Op
+from ..arrays.indexing import ARRAY, IN_PLACE, added_at, getitem, joined, setitem, split
+from ..arrays.writes import hollow
+from ..core import Op, Tensor, value_of
 from .batching import Mapped, all_mapped, size_of, with_rank
 
 
@@ -46,13 +47,18 @@ def batch_write(op: Op, mapped: Mapped, x: Array, values: Array, *arrays: Array,
     operands = (x, values, *arrays)
     size, (x, values) = size_of(mapped, operands), all_mapped(mapped, operands)[:2]
     where, source, destination = batch_index(index, arrays, mapped[2:], size, x.ndim - 1)
-    stand_ins = [np.zeros(a.shape[1:], a.dtype) if m else a.numpy() for a, m in zip(arrays, mapped[2:])]
-    rank = np.broadcast_to(False, x.shape[1:])[joined(index, stand_ins)].ndim
-    values = with_rank(values, rank)
-    values = values.reshape(size, *values.shape[values.ndim - rank :])  # NumPy drops leading axes of length 1
+    stand_ins = [np.zeros(a.shape[1:], a.dtype) if m else value_of(a) for a, m in zip(arrays, mapped[2:])]
+    rank = hollow(x.shape[1:], np.dtype(bool))[joined(index, stand_ins)].ndim
+    if values.ndim != rank + 1:
+        values = with_rank(values, rank)
+        values = values.reshape(size, *values.shape[values.ndim - rank :])  # NumPy drops leading axes of 1
+    if not arrays:
+        return op(x, values, index=where)
     where, places = split(where)
+    places = places if isinstance(x, Tensor) else list(map(value_of, places))
     return op(x, np.moveaxis(values, destination, source) if source else values, *places, index=where)
 
 
 getitem.batch = batch_read
-setitem.batch = added_at.batch = batch_write
+for write in (setitem, added_at, *IN_PLACE.values()):
+    write.batch = batch_write

@@ -31,6 +31,27 @@ def all_mapped(mapped: Mapped, operands: Sequence[Array]) -> list[Array]:
     ]
 
 
+def as_samples(mapped: Mapped, operands: Sequence[Array], size: int) -> list[Array]:
+    """Each operand with the samples of all the examples along its first axis."""
+    found = []
+    for x, is_mapped in zip(operands, mapped):
+        if x is not None:
+            x = x if is_mapped else np.broadcast_to(x, (size, *x.shape))
+            x = x.reshape(size * x.shape[1], *x.shape[2:])
+        found.append(x)
+    return found
+
+
+def by_example(x: Array, size: int) -> Array:
+    """The inverse of `as_samples`."""
+    return x.reshape(size, len(x) // size, *x.shape[1:])
+
+
+def one_operand(x: Array, *others: Array, **params: Any) -> int:
+    """For `fused`: the first operand holds the samples."""
+    return min(len(x.shape), 1)
+
+
 def broadcasting(op: Op, mapped: Mapped, *operands: Array, **params: Any) -> Any:
     """For an op that broadcasts over its leading axes: an elementwise one, or one on stacks of matrices."""
     rank = max(getattr(x, "ndim", 0) - is_mapped for x, is_mapped in zip(operands, mapped))

@@ -14,7 +14,9 @@ from ..arrays.methods import FOR_LARGE
 from ..core import Op, Tensor
 from ..core.graph import Rule
 from ..kernels import large
+from ..passes.watch import is_batched
 from .arguments import floating
+from .batching import one_operand
 from .fused import fused
 
 LN2, LN10 = math.log(2), math.log(10)
@@ -45,12 +47,21 @@ def with_kernel(name: str, definition: Callable[..., Any], passes: int, on_resul
         return kernels.serves(x.dtype, passes * x.size)
 
     function = fused(
-        name, definition, forward, backward, is_large, reads_out=on_result, reads_args=not on_result
+        name,
+        definition,
+        forward,
+        backward,
+        is_large,
+        reads_out=on_result,
+        reads_args=not on_result,
+        samples=one_operand,
     )
     if not isinstance(definition, Op):
         return function
     # On small values an op's whole cost is its overhead, so they go straight to it.
-    return lambda x: function(x) if isinstance(x, Tensor) and x.shape and is_large(x) else definition(x)
+    return lambda x: (
+        function(x) if isinstance(x, Tensor) and x.shape and (is_large(x) or is_batched()) else definition(x)
+    )
 
 
 def zero(g: Array, *_: Any, **params: Any) -> Array:

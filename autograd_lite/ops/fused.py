@@ -5,11 +5,13 @@ from functools import wraps
 from typing import Any
 
 from ..arrays import Array, constant, fresh, node_of
-from ..core import RECORDER, JointOp, Node, Op, Tensor, as_tensor, recording
+from ..core import RECORDER, Node, Op, Tensor, as_tensor, recording
 from ..core.graph import next_order
 from ..passes import Sweeps
 from ..passes.discard import expanded
-from ..passes.watch import expands
+from ..passes.fusion import Kernel
+from ..passes.watch import is_batched
+from .batched_kernels import batch_kernel
 
 
 class Defined(dict[str, Any]):
@@ -38,15 +40,22 @@ def fused(
     results: int = 1,
     reads_out: bool = True,
     reads_args: bool = True,
+    samples: Callable[..., int] | None = None,
+    apart: bool = False,
 ) -> Callable[..., Any]:
     """A function of operands (tensors or None) and params, which runs the kernel `when(*operands, **params)`.
 
     `definition(*operands, **params)` gives one result, or a tuple of `results`, of which the first has the
-    gradient. It serves small jobs, higher derivatives, `vmap`, and a machine without Numba.
+    gradient. It serves small jobs, higher derivatives, and a machine without Numba.
     `forward(*arrays, save, **params)` gives a tuple: the same results, then its residuals if it must `save`.
     `backward(g, out, wanted, *arrays, **params)` gets that tuple as `out`, and gives all the gradients.
     The definition's docstring tells `explain` what each operand receives: see teach/rules.py.
     With `reads_out=False` the first of `out` is None; with `reads_args=False` the arrays give only shapes.
+
+    `vmap` uses the definition, unless given `samples(*operands, **params)`: how many of the first operands
+    have independent samples along their first axis, as all the results and residuals then do. A batch of
+    examples is then one call, if they share the other operands; if not, large examples are a call each.
+    With `apart`, `backward` takes `examples=`, and stacks so many gradients for each shared operand.
     """
 
     def rule(g: Array, out: Any, wanted: Sequence[Any], *args: Array, save: bool, **params: Any) -> Any:
@@ -57,18 +66,24 @@ def fused(
         remaining = iter(grads)
         return [next(remaining) if want else None for want in wanted]
 
-    kernel = JointOp(name, forward, rule, reads_out=reads_out, reads_args=reads_args)
-    kernel.definition = wraps(definition, (), ())(lambda *args, save, **params: definition(*args, **params))
+    def on_call(function: Callable[..., Any]) -> Callable[..., Any]:
+        """`function` of the params that the caller gave, without those that only the kernel takes."""
+        return wraps(function, (), ())(lambda *args, save=0, examples=0, **params: function(*args, **params))
+
+    kernel = Kernel(name, forward, rule, reads_out=reads_out, reads_args=reads_args, batch=batch_kernel)
+    kernel.definition, kernel.when = on_call(definition), on_call(when)
+    kernel.samples, kernel.apart = samples and on_call(samples), apart
 
     def call(*operands: Any, **params: Any) -> Any:
-        if when(*operands, **params) and not expands():
+        batched = is_batched()
+        if kernel.suits_batch(operands, params) if batched else when(*operands, **params):
             save = any(map(node_of, operands)) and bool(recording.get())
             out = kernel(*operands, save=save, **params)
             return out[0] if results == 1 else out[:results]
         start = next_order()
         out = definition(*operands, **params)
         node = node_of(out if results == 1 else out[0])
-        if node is not None and node.order < start and not node.released and not expands():
+        if node is not None and node.order < start and not node.released and not batched:
             note_call(node, kernel, params, operands)
         # The definition may end in a view, but the kernel's result is none.
         return fresh(as_tensor(out)) if results == 1 else (fresh(out[0]), *map(constant, out[1:]))

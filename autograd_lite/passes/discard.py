@@ -39,7 +39,13 @@ def any_nan(x: Array) -> Any:
     return np.bool(x != x)
 
 
-has_nan = Op("has_nan", any_nan, batch=lambda op, mapped, x: np.isnan(x).any(tuple(range(1, x.ndim))))
+def batch_nan(op: Op, mapped: Sequence[bool], x: Array) -> Array:
+    if type(x) is np.ndarray and not any_nan(x):
+        return np.zeros(len(x), bool)
+    return np.isnan(x).any(tuple(range(1, x.ndim)))
+
+
+has_nan = Op("has_nan", any_nan, batch=batch_nan)
 
 
 def quick_sum(grad: Array, axes: tuple[int, ...]) -> Array:

@@ -11,7 +11,8 @@ from ..arrays.writes import hollow
 from ..core import Gradient, JointOp, Node, Op, as_tensor, wrap
 from ..core.graph import Params, current
 from .discard import Quick
-from .watch import Client, expands
+from .fusion import Kernel
+from .watch import Client, is_batched
 
 
 def pull_arrays(
@@ -35,10 +36,16 @@ class Traced(Quick):
         if op.takes_sparse:
             return pull(node, g, wanted)
         g = as_tensor(g)
-        may_trace = op.built_in and (op.definition is None or expands())
+        may_trace = op.built_in
+        if isinstance(op, Kernel):
+            may_trace = is_batched() and not op.suits_batch(
+                [*map(as_operand, node.args)], node.params, wanted
+            )
         if may_trace and (grads := tracer.attempt(lambda: pull(node, g, wanted))) is not None:
             return grads  # type: ignore[no-any-return]
         out, args = (node.out, node.args) if node.recompute is None else node.recompute(node, self.recomputed)
+        if isinstance(op, Kernel) and not op.reads_args:  # so that the program can free them
+            args = [None if x is None else hollow(x.shape, x.dtype) for x in args]
         several = type(out) is tuple
         operands = map(as_operand, (*(out if several else [out]), *args))
         flags = tuple(map(bool, wanted))

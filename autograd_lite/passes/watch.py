@@ -22,7 +22,7 @@ class Client(Interpreter):
     """An interpreter that hands everything on to the one that was current when it began."""
 
     traces = False  # it follows values through the backward pass too, so rules must be given tensors
-    expands = False  # it wants the definition of a fused op, not the kernel
+    examples = 0  # how many it stands for, if it traces one example of a batch
 
     def __init__(self) -> None:
         self.outer: Interpreter = interpreter.get()
@@ -35,6 +35,10 @@ class Client(Interpreter):
 
     def wrote(self, tensor: Tensor | None) -> None:
         self.outer.wrote(tensor)
+
+    def varies(self, x: object) -> bool:
+        """Whether a tracer follows this operand."""
+        return False
 
     def renamed(self, old: Value, new: Value) -> None:
         """An inner client has put an equal array in the place of a result."""
@@ -57,8 +61,8 @@ def is_traced() -> bool:
     return interpreter.get() is not RECORDER and any(client.traces for client in clients())
 
 
-def expands() -> bool:
-    return interpreter.get() is not RECORDER and any(client.expands for client in clients())
+def is_batched() -> bool:
+    return interpreter.get() is not RECORDER and any(client.examples for client in clients())
 
 
 class Step(NamedTuple):

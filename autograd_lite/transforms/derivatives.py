@@ -152,7 +152,7 @@ def on_basis(function: Callable[[list[Tensor]], list[Tensor]], like: Tensor, one
 
     if like.size <= FEW:
         return [np.stack(parts) for parts in zip(*[function([units(i, 1)[0]]) for i in range(like.size)])]
-    batched = Batched(function, [units(0, 1)[0]])
+    batched = Batched(function, [units(0, 1)[0]], like.size)
     count = max(BLOCK // (batched.program.nbytes + like.nbytes), 1)
     blocks = [batched([units(start, count)], from_first=not start) for start in range(0, like.size, count)]
     return [np.concatenate(parts) if parts[1:] else parts[0] for parts in zip(*blocks)]

@@ -15,6 +15,7 @@ import numpy as np
 from ..arrays import node_of, within
 from ..arrays.access import install
 from ..core import RECORDER, Node, Op, Tensor, Value, interpreter, wrap
+from ..core.backward import first
 from ..core.graph import NUMBERS, Params, as_operands, holds_tensor
 from ..ops.piecewise import cast
 from ..ops.plain import Plain
@@ -23,14 +24,15 @@ from ..randomness import generator
 from .program import Instruction, Program, Ref, guard
 
 SMALL = 4096  # bytes; the tracer keeps smaller arrays alive, and so their identities their own
+read = RECORDER.read
 
 
 class Tracer(Client):
     traces = True
 
-    def __init__(self, expands: bool = False) -> None:
+    def __init__(self, examples: int = 0) -> None:
         super().__init__()
-        self.expands = expands
+        self.examples = examples
         self.types: list[tuple[tuple[int, ...], np.dtype[Any]]] = []
         self.slots: dict[int, int] = {}  # by the id of the value, for those that vary
         self.links: dict[Node, int] = {}
@@ -48,7 +50,7 @@ class Tracer(Client):
     def add_input(self, t: Tensor, is_array: bool = False) -> int:
         """Inputs come before anything else."""
         self.inputs += 1
-        slot = self.follow(RECORDER.read(t), node_of(t))
+        slot = self.follow(read(t), node_of(t))
         if is_array:
             self.arrays.add(slot)
         return slot
@@ -85,10 +87,10 @@ class Tracer(Client):
         return slot
 
     def varies(self, x: object) -> bool:
-        return isinstance(x, Tensor) and (id(RECORDER.read(x)) in self.slots or node_of(x) in self.links)
+        return isinstance(x, Tensor) and (id(read(x)) in self.slots or node_of(x) in self.links)
 
     def ref(self, t: Tensor) -> Ref:
-        value, node = RECORDER.read(t), node_of(t)
+        value, node = read(t), node_of(t)
         slot = self.slots.get(id(value))
         if slot is None and (slot := self.constant_slots.get(id(value))) is None:
             slot = self.constant_slots[id(value)] = self.constant(value)
@@ -103,23 +105,30 @@ class Tracer(Client):
             result = self.outer.apply(op, operands, params)
             self.stream = generator().bit_generator.state
             return self.note(op, [], params, result if isinstance(result, Tensor) else wrap(result))
-        if not all(isinstance(x, Tensor) or type(x) in NUMBERS for x in operands):
-            if not holds_tensor(operands):
-                return self.outer.apply(op, operands, params)
-            operands = as_operands(operands)
-        varying = False
         for x in operands:
-            if self.varies(x):
-                varying = True
-            elif isinstance(x, Tensor):
-                self.strangers.append((weakref.ref(x), RECORDER.read(x)))
+            if not isinstance(x, Tensor) and type(x) not in NUMBERS:
+                if not holds_tensor(operands):
+                    return self.outer.apply(op, operands, params)
+                return self.apply(op, as_operands(operands), params)
+        slots, links, varying = self.slots, self.links, False
+        for x in operands:
+            if isinstance(x, Tensor):
+                if id(value := read(x)) in slots or node_of(x) in links:
+                    varying = True
+                elif not self.examples:
+                    self.strangers.append((weakref.ref(x), value))
         if not varying:
             return self.outer.apply(op, operands, params)
         refs = [self.ref(x) if isinstance(x, Tensor) else x for x in operands]
         real = [x for x, ref in zip(operands, refs) if self.is_tensor(ref)]
-        if real and op.elementwise and (weak := self.weakened(operands, refs, real)) is not None:
+        mixed = real and op.elementwise and self.arrays
+        if mixed and (weak := self.weakened(operands, refs, real)) is not None:
             return self.apply(op, weak, params)
-        return self.note(op, refs, params, self.outer.apply(op, operands, params), not real)
+        result = self.outer.apply(op, operands, params)
+        if op.definition is not None and (node := node_of(first(result))) and not node.released:
+            # A second derivative reads the operands. Were they computed again, they would seem constants.
+            node.args = [read(x) if isinstance(x, Tensor) else x for x in operands]
+        return self.note(op, refs, params, result, not real)
 
     def gives_tensor(self, t: Tensor) -> bool:
         """Whether this result would be a tensor, and not an array, were the function not traced."""
@@ -149,10 +158,10 @@ class Tracer(Client):
     def note(self, op: Op, refs: Sequence[Any], params: Params, result: Any, is_array: bool = True) -> Any:
         results = []
         for t in result if type(result) is tuple else [result]:
-            value, node = RECORDER.read(t), node_of(t)
+            value, node = read(t), node_of(t)
             if id(value) in self.slots or id(value) in self.constant_slots or type(value) is np.bool:
                 self.make_distinct(t)
-                value = RECORDER.read(t)
+                value = read(t)
             results.append(self.follow(value, node))
             if isinstance(op, Plain) or (is_array and node is None):
                 self.arrays.add(results[-1])
@@ -161,7 +170,7 @@ class Tracer(Client):
 
     def make_distinct(self, t: Tensor) -> None:
         """Each slot needs a value of its own, but an op may hand back its operand, and True is shared."""
-        old, node = RECORDER.read(t), node_of(t)
+        old, node = read(t), node_of(t)
         new = np.asarray(old).view() if type(old) in (np.ndarray, np.bool) else old.copy()
         install(t, new, node)
         if node is not None and node.out is old:

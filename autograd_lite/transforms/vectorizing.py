@@ -3,30 +3,37 @@
 from __future__ import annotations
 
 import functools
+import sys
 from collections.abc import Callable, Sequence
+from contextlib import suppress
 from typing import Any
 
 import numpy as np
 from numpy.lib.array_utils import normalize_axis_index
 
 from ..arrays import Array, follow, fresh, node_of
+from ..arrays.indexing import IN_PLACE
 from ..arrays.modes import nested
 from ..arrays.views import base_of
-from ..core import Op, Tensor, as_tensor
+from ..core import RECORDER, Op, Tensor, as_tensor, interpreter, value_of, wrap
+from ..core.graph import Params
 from ..ops.batching import broadcasting
+from ..passes.watch import plain
 from .program import GuardFailed, Instruction, Ref, guard
 from .signature import builder, flatten
 from .trace import holds_tensors
 from .tracer import Tracer
 from .trees import branches, leaves, tree_map
 
+Function = Callable[[list[Tensor]], list[Tensor]]
+
 
 class Batched:
     """A function from a list of tensors to a list of tensors, traced on one example."""
 
-    def __init__(self, function: Callable[[list[Tensor]], list[Tensor]], example: Sequence[Tensor]) -> None:
+    def __init__(self, function: Function, example: Sequence[Tensor], size: int) -> None:
         self.function = function
-        tracer, given = Tracer(expands=True), [t.copy() for t in example]
+        tracer, given = Tracer(size), [t.copy() for t in example]
         for t in given:
             tracer.add_input(t)
         try:
@@ -37,20 +44,27 @@ class Batched:
         own = {id(t) for t in (*given, *self.first, *map(base_of, self.first))}
         self.pure = tracer.pure and all(t() is None or id(t()) in own for t in tracer.written)
 
-    def __call__(self, batch: Sequence[Tensor], from_first: bool = True) -> list[Tensor]:
-        """The results for each example, stacked. `from_first` says that the first is the traced one."""
+    def __call__(self, batch: Sequence[Tensor], from_first: bool = True) -> list[Array]:
+        """The results for each example, stacked. `from_first` says that the first is the traced one.
+
+        They are tensors, or plain arrays that nothing else holds.
+        """
         if self.pure:
-            try:
-                return self.at_once(batch)
-            except GuardFailed:  # the examples take different paths through the Python code
-                pass
+            watched = interpreter.get() is not RECORDER or any(
+                x.link is not None for x in self.program.outputs
+            )
+            with suppress(GuardFailed):  # the examples take different paths through the Python code
+                return self.on_tensors(batch) if watched else self.on_arrays(batch)
+        return self.one_by_one(batch, from_first)
+
+    def one_by_one(self, batch: Sequence[Tensor], from_first: bool) -> list[Array]:
         rows = [self.first] if from_first else []
         rows += [self.function([t[i].copy() for t in batch]) for i in range(len(rows), len(batch[0]))]
         if len({tuple(t.shape for t in row) for row in rows}) > 1:
             raise ValueError("vmap needs results of one shape for every example: pad them, or use np.where")
         return [as_tensor(list(column)) for column in zip(*rows)]
 
-    def at_once(self, batch: Sequence[Tensor]) -> list[Array]:
+    def on_tensors(self, batch: Sequence[Tensor]) -> list[Array]:
         size, constants = len(batch[0]), self.program.constants
 
         def apply(instruction: Instruction, operands: list[Any]) -> Any:
@@ -58,35 +72,78 @@ class Batched:
             refs = [x for x in instruction.operands if type(x) is Ref and x.link is not None]
             if any((x.link in constants) != (x.slot in constants) for x in refs):
                 raise GuardFailed  # a value was swapped behind its node's back, as through `.data`
-            return on_batch(instruction.op, mapped, operands, instruction.params, size)
+            out = on_batch(instruction.op, mapped, operands, instruction.params, size)
+            return tuple(map(as_tensor, out)) if type(out) is tuple else as_tensor(out)
 
-        results = self.program.replay(batch, apply)
+        return self.for_all(self.program.replay(batch, apply), size)
+
+    def on_arrays(self, batch: Sequence[Tensor]) -> list[Array]:
+        """The same in less time, when nothing records or watches the ops."""
+        size, program, constants = len(batch[0]), self.program, self.program.constants
+        slots: dict[int, Any] = dict(enumerate(map(value_of, batch))) | constants
+        for (op, refs, params, results), done in zip(program.instructions, self.last_uses):
+            mapped = [type(x) is Ref and x.slot not in constants for x in refs]
+            operands = [slots[x.slot] if type(x) is Ref else x for x in refs]
+            for slot in done:
+                slots.pop(slot, None)
+            if op in IN_PLACE and mapped[0] and is_private(operands, 0):
+                op = IN_PLACE[op]  # or a loop of writes would copy the whole batch at each step
+            out = on_batch(op, mapped, operands, params, size)
+            for slot, value in zip(results, out if type(out) is tuple else [out]):
+                if slot not in done:
+                    slots[slot] = plain(value)
+            out = value = operands = None
+        found = self.for_all([slots[ref.slot] for ref in program.outputs], size)
+        slots.clear()
+        return [found[i] if is_private(found, i) else wrap(found[i]) for i in range(len(found))]
+
+    @functools.cached_property
+    def last_uses(self) -> list[list[int]]:
+        return self.program.last_uses()
+
+    def for_all(self, results: Sequence[Array], size: int) -> list[Array]:
         return [
-            np.broadcast_to(t, (size, *t.shape)) if ref.slot in constants else t
-            for t, ref in zip(results, self.program.outputs)
+            np.broadcast_to(x, (size, *x.shape)) if ref.slot in self.program.constants else x
+            for x, ref in zip(results, self.program.outputs)
         ]
 
 
-def on_batch(op: Op, mapped: Sequence[bool], operands: Sequence[Any], params: Any, size: int) -> Any:
+def holders(arrays: list[Array], position: int) -> int:
+    """The references to an array, and to the one that owns its memory."""
+    x = arrays[position]
+    return sys.getrefcount(x) + (0 if x.base is None else sys.getrefcount(x.base))
+
+
+ALONE = holders([np.empty(1)], 0), holders([np.empty(1)[:]], 0)
+
+
+def is_private(arrays: list[Array], position: int) -> bool:
+    """Whether this is a whole C-ordered array, which nothing but the list can reach."""
+    count, x = holders(arrays, position), arrays[position]
+    if x.base is None:
+        return count == ALONE[0] and bool(x.flags.carray)
+    whole = type(x.base) is np.ndarray and x.base.flags.owndata and x.base.nbytes == x.nbytes
+    return count == ALONE[1] and whole and bool(x.flags.carray)
+
+
+def on_batch(op: Op, mapped: Sequence[bool], operands: Sequence[Any], params: Params, size: int) -> Any:
     if op is guard:
         x, expected = operands
-        if not np.all(x == expected):
+        if not (x == expected).all():
             raise GuardFailed
         return ()
     rule = op.batch or (broadcasting if op.elementwise else None)
-    if (
-        rule is not None
-        and any(mapped)
-        and (out := rule(op, mapped, *operands, **params)) is not NotImplemented
-    ):
-        return tuple(map(as_tensor, out)) if type(out) is tuple else as_tensor(out)
+    if rule and any(mapped) and (out := rule(op, mapped, *operands, **params)) is not NotImplemented:
+        return out
+    return looped(op, mapped, operands, params, size)
+
+
+def looped(op: Op, mapped: Sequence[bool], operands: Sequence[Any], params: Params, size: int) -> Any:
     rows = [
         Op.__call__(op, *[x[i] if is_mapped else x for x, is_mapped in zip(operands, mapped)], **params)
         for i in range(size)
     ]
-    return (
-        tuple(as_tensor(list(column)) for column in zip(*rows)) if type(rows[0]) is tuple else as_tensor(rows)
-    )
+    return tuple(map(np.stack, zip(*rows))) if type(rows[0]) is tuple else np.stack(rows)
 
 
 def vmap(f: Callable[..., Any], in_axes: Any = 0, out_axes: Any = 0) -> Callable[..., Any]:
@@ -121,10 +178,13 @@ def vmap(f: Callable[..., Any], in_axes: Any = 0, out_axes: Any = 0) -> Callable
             flatten(found[0], results)
             return results
 
-        empty = not sizes.pop()
-        batched = Batched(call, [as_tensor(np.ones(t.shape[1:], t.dtype)) if empty else t[0] for t in flat])
-        results = [t[None][:0] for t in batched.first] if empty else batched(flat)
+        size = sizes.pop()
+        example = [t[0] if size else as_tensor(np.ones(t.shape[1:], t.dtype)) for t in flat]
+        batched = Batched(call, example, max(size, 1))
+        results = batched(flat) if size else [t[None][:0] for t in batched.first]
         tensors = nested.get() or holds_tensors(given) or any(map(node_of, results))
+        if tensors:
+            results = [x if isinstance(x, Tensor) else wrap(x) for x in results]
         places = iter(axes_for(found[0], out_axes, "out_axes"))
         return tree_map(
             lambda t: exported(placed(t, next(places)), tensors), builder(found[0])(iter(results))
@@ -153,11 +213,13 @@ def placed(t: Array, axis: int | None) -> Array:
         return np.moveaxis(t, 0, axis) if axis else t
     if not np.all((t == t[:1]) | (t != t)):
         raise ValueError("a result with out_axes None differs between the examples: give it an axis")
-    return t[0]
+    return t[0].copy()
 
 
-def exported(t: Tensor, as_tensors: bool) -> Any:
-    return follow(fresh(t), fresh, t) if as_tensors else t.numpy()[()]
+def exported(x: Array, as_tensors: bool) -> Any:
+    if as_tensors:
+        return follow(fresh(x), fresh, x)
+    return (x.numpy() if isinstance(x, Tensor) else np.asarray(x, order="C"))[()]
 
 
 def axes_for(tree: Any, axes: Any, name: str) -> list[int | None]:

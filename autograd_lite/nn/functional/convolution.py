@@ -11,6 +11,7 @@ from ... import kernels
 from ...arrays import Array
 from ...core import Tensor
 from ...kernels.windows import Sizes, Window
+from ...ops.batching import one_operand
 from ...ops.fused import fused
 from ..inputs import InputError, check_choice, sizes
 from .dense import layer_operands
@@ -60,19 +61,21 @@ conv = fused(
     "conv",
     filter_patches,
     lambda *arrays, save, window, groups: (kernels.convolution.conv(*arrays, window, groups),),
-    lambda g, out, *rest, window, groups: kernels.convolution.conv_backward(g, *rest, window, groups),
+    lambda g, out, *rest, **params: kernels.convolution.conv_backward(g, *rest, **params),
     is_large,
     reads_out=False,
+    samples=one_operand,
+    apart=True,
 )
 conv_transpose = fused(
     "conv_transpose",
     spread_filters,
     lambda *arrays, save, window, groups: (kernels.convolution.conv_transpose(*arrays, window, groups),),
-    lambda g, out, *rest, window, groups: kernels.convolution.conv_transpose_backward(
-        g, *rest, window, groups
-    ),
+    lambda g, out, *rest, **params: kernels.convolution.conv_transpose_backward(g, *rest, **params),
     is_large,
     reads_out=False,
+    samples=one_operand,
+    apart=True,
 )
 
 

@@ -12,7 +12,7 @@ from ...arrays import Array, constant
 from ...arrays.indexing import MOVES
 from ...core import Op, Tensor
 from ...kernels.windows import Bins, Sizes, Window, areas
-from ...ops.batching import Mapped, all_mapped
+from ...ops.batching import Mapped, as_samples, by_example, one_operand, size_of
 from ...ops.fused import fused
 from ..inputs import InputError, floating, sizes
 from .geometry import batched, batched_like, named, remembered, sliding, unfold
@@ -61,10 +61,8 @@ def add_at_chosen(g: Array, chosen: Array, window: Window | Bins) -> Array:
 
 
 def as_more_images(op: Op, mapped: Mapped, *operands: Array, window: Window | Bins) -> Array:
-    batches = all_mapped(mapped, operands)
-    lead = batches[0].shape[:2]
-    out = op(*[x.reshape(math.prod(lead), *x.shape[2:]) for x in batches], window=window)
-    return out.reshape(*lead, *out.shape[1:])
+    size = size_of(mapped, operands)
+    return by_example(op(*as_samples(mapped, operands, size), window=window), size)
 
 
 choose = Op("first_maxima", first_maxima, None, batch=as_more_images)
@@ -130,6 +128,7 @@ max_pool = fused(
     results=2,
     reads_out=False,
     reads_args=False,
+    samples=one_operand,
 )
 avg_pool = fused(
     "avg_pool",
@@ -139,6 +138,7 @@ avg_pool = fused(
     is_large,
     reads_out=False,
     reads_args=False,
+    samples=one_operand,
 )
 
 
