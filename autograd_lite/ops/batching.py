@@ -52,6 +52,11 @@ def one_operand(x: Array, *others: Array, **params: Any) -> int:
     return min(len(x.shape), 1)
 
 
+def no_operand(*operands: Array, **params: Any) -> int:
+    """For `fused`: none does, but the kernel is worth a call for each large example."""
+    return 0
+
+
 def broadcasting(op: Op, mapped: Mapped, *operands: Array, **params: Any) -> Any:
     """For an op that broadcasts over its leading axes: an elementwise one, or one on stacks of matrices."""
     rank = max(getattr(x, "ndim", 0) - is_mapped for x, is_mapped in zip(operands, mapped))

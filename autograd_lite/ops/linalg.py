@@ -10,7 +10,7 @@ from ..arrays import Array, constant, implements
 from ..arrays.parts import adjoint, conj, squared_size
 from ..core import JointOp, Op, Tensor, as_tensor, wrap
 from .arguments import floating, widened
-from .batching import broadcasting
+from .batching import broadcasting, no_operand
 from .fused import fused
 from .products import times
 from .triangles import mirrored
@@ -45,7 +45,7 @@ def mostly_factoring(a: Array, b: Array) -> bool:
     return fits and a.dtype == b.dtype and kernels.serves(a.dtype, len(a) ** 3 / 8192)
 
 
-quick_solve = fused("solve", solved, factored_solve, factored_rule, mostly_factoring)
+quick_solve = fused("solve", solved, factored_solve, factored_rule, mostly_factoring, samples=no_operand)
 
 
 @implements(np.linalg.solve)

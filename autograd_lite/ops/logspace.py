@@ -9,6 +9,7 @@ from .. import kernels
 from ..arrays import FUNCTIONS, Array, constant
 from ..core import Op, Tensor, as_tensor, numeric_array
 from ..core.graph import holds_tensor
+from ..passes.watch import is_batched
 from .batching import over_axes
 from .elementwise import LN2, elementwise, sigmoid
 from .fused import fused
@@ -78,8 +79,13 @@ def with_row_kernel(op: Op, log: bool) -> Callable[..., Any]:
         lambda g, out, wanted, x, axis: (kernels.softmax.softmax_vjp(g, out[0], axis[0], log),),
         large,
         reads_args=False,
+        samples=lambda x, axis: axis not in (None, (0,)),
     )
-    return lambda x, axis: (function if large(x, axis) else op)(x, axis=axis)
+
+    def call(x: Array, axis: Axes) -> Any:
+        return (function if large(x, axis) or (is_batched() and isinstance(x, Tensor)) else op)(x, axis=axis)
+
+    return call
 
 
 quick_softmax, quick_log_softmax = with_row_kernel(normalized, False), with_row_kernel(log_normalized, True)

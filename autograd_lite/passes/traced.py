@@ -45,7 +45,7 @@ class Traced(Quick):
             return grads  # type: ignore[no-any-return]
         out, args = (node.out, node.args) if node.recompute is None else node.recompute(node, self.recomputed)
         if isinstance(op, Kernel) and not op.reads_args:  # so that the program can free them
-            args = [None if x is None else hollow(x.shape, x.dtype) for x in args]
+            args = [parent or x for x, parent in zip(args, node.parents)]
         several = type(out) is tuple
         operands = map(as_operand, (*(out if several else [out]), *args))
         flags = tuple(map(bool, wanted))

@@ -1,5 +1,6 @@
 """`vmap` gives what a loop gives."""
 
+import itertools
 import tracemalloc
 
 import numpy as np
@@ -8,7 +9,7 @@ from hypothesis import given
 from numpy.testing import assert_allclose, assert_array_equal
 
 import autograd_lite as ag
-from autograd_lite import Tensor, nn
+from autograd_lite import Tensor, kernels, nn
 from autograd_lite.nn import functional as F
 from tests.engine.programs import function, loss, point, programs
 
@@ -159,3 +160,61 @@ def test_a_jacobian_is_worked_out_in_blocks():
     tracemalloc.stop()
     assert_allclose(found, np.diag((np.cos(wide * x) * wide).sum(0)), atol=1e-9)
     assert aux == "aux" and peak < 100e6  # all at once would be 1.4 GB for each op
+
+
+def convolutions(**options):
+    return [nn.Conv2d(2, 4, 3, **options), nn.ReLU(), nn.MaxPool2d(2), nn.Conv2d(4, 2, 2, padding=1)]
+
+
+@pytest.mark.skipif(bool(kernels.missing()), reason="it needs the extra fast")
+@pytest.mark.parametrize(
+    ("layers", "shape"),
+    [
+        (lambda: convolutions(padding=1), (1, 2, 6, 5)),
+        (lambda: convolutions(padding=2, stride=2, groups=2), (3, 2, 7, 6)),
+        (lambda: [nn.Conv1d(3, 3, 2, groups=3), nn.GELU(), nn.AvgPool1d(2)], (3, 40_000)),
+        (
+            lambda: [nn.ConvTranspose2d(2, 4, 3, 2), nn.GroupNorm(2, 4), nn.Upsample(scale_factor=2)],
+            (2, 2, 3, 3),
+        ),
+        (
+            lambda: [nn.TransformerEncoderLayer(4, 2, 8, dropout=0, batch_first=True), nn.Softmax(-1)],
+            (2, 3, 4),
+        ),
+    ],
+)
+def test_kernels_give_what_a_loop_of_definitions_gives(layers, shape):
+    model = nn.Sequential(*layers()).astype(float)
+    params, xs = model.state_dict(), RNG.normal(size=(2, 3, *shape))
+    models = {key: np.stack([p, p / 2]) for key, p in params.items()}
+
+    def f(p, x):
+        return np.sin(nn.functional_call(model, p, x)).sum()
+
+    def flat(p, x):
+        of_p, of_x = ag.grad(f, (0, 1))(p, x)
+        return np.concatenate([g.ravel() for g in (of_x, *of_p.values())])
+
+    def curvature(x):
+        return ag.grad(lambda x: (flat(params, x) ** 2).sum())(x)
+
+    with kernels.forced(False):
+        expected = np.stack([looped(lambda x: flat(params, x), part) for part in xs])
+        halved, second = flat({key: p[1] for key, p in models.items()}, xs[0, 0]), looped(curvature, xs[0])
+    with kernels.forced(True, shares=2):
+        per_sample = ag.vmap(flat, (None, 0))
+        assert_allclose(per_sample(params, xs[0]), expected[0], atol=1e-9)
+        assert_allclose(ag.vmap(per_sample, (None, 0))(params, xs), expected, atol=1e-9)
+        assert_allclose(ag.vmap(flat, (0, None))(models, xs[0, 0]), [expected[0, 0], halved], atol=1e-9)
+        of_x = ag.grad(lambda xs: ag.vmap(f, (None, 0))(params, xs).sum())(xs[0])
+        assert_allclose(of_x.reshape(3, -1), expected[0, :, : xs[0, 0].size], atol=1e-9)
+        assert_allclose(ag.vmap(curvature)(xs[0]), second, atol=1e-7)
+        assert_allclose(looped(ag.jit(curvature), xs[0]), second, atol=1e-7)
+
+
+def test_results_share_no_memory():
+    outside = np.ones(3)
+    found = ag.vmap(lambda x: (x, y := x * 2, y, y[::-1], y.reshape(3, 1), outside))(XS)
+    for a, b in itertools.combinations([*found, XS, outside], 2):
+        assert not np.shares_memory(a, b)
+    assert all(x.flags.carray for x in found)

@@ -120,7 +120,13 @@ def is_heavy(query: Tensor, key: Tensor, value: Tensor, *_: Any, **params: Any) 
     return bool(key.size and value.size) and worth_a_kernel(query.dtype, pairs, query.shape[-1])
 
 
-fused_attention = fused("attention", attend, forward, backward, is_heavy, reads_out=False)
+def samples(query: Array, key: Array, value: Array, mask: Any, seed: Any, **params: Any) -> int:
+    """Dropout's choices go by an entry's place in the whole batch."""
+    own = query.ndim == key.ndim == value.ndim > 2 and len(query) == len(key) == len(value)
+    return 3 * (own and seed is None and (mask is None or mask.ndim <= 2))
+
+
+fused_attention = fused("attention", attend, forward, backward, is_heavy, reads_out=False, samples=samples)
 
 
 def options(

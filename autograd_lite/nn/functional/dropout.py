@@ -8,6 +8,7 @@ import numpy as np
 from ... import kernels
 from ...arrays import Array
 from ...core import Op, Tensor, as_tensor
+from ...ops.batching import no_operand
 from ...ops.fused import fused
 from ...randomness import generator
 from ..inputs import check_fraction, floating
@@ -58,6 +59,7 @@ dropped = fused(
     lambda x, seed, p: kernels.serves(x.dtype, 8 * x.size),
     reads_out=False,
     reads_args=False,
+    samples=no_operand,
 )
 
 

@@ -67,4 +67,10 @@ def is_heavy(projections: Tensor, *_: Any, heads: int, batch_first: bool, **para
     )
 
 
-self_attention = fused("self_attention", attend, forward, backward, is_heavy, reads_out=False)
+def samples(projections: Array, mask: Any, seed: Any, batch_first: bool, **params: Any) -> int:
+    return batch_first and seed is None and (mask is None or mask.ndim <= 2)
+
+
+self_attention = fused(
+    "self_attention", attend, forward, backward, is_heavy, reads_out=False, samples=samples
+)

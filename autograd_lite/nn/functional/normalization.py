@@ -103,6 +103,7 @@ row_norm = fused(
     lambda *arrays, **params: kernels.row_norm.backward(*arrays, **params),
     is_large,
     reads_out=False,
+    samples=lambda x, *_, axes, **params: x.ndim > axes,
 )
 channel_norm = fused(
     "channel_norm",
@@ -112,6 +113,7 @@ channel_norm = fused(
     is_large,
     results=3,
     reads_out=False,
+    samples=lambda *_, groups, eps: groups is not None,
 )
 rescale = fused(
     "rescale",

@@ -13,6 +13,7 @@ import numpy as np
 
 from ... import kernels
 from ...core import Tensor
+from ...ops.batching import no_operand
 from ...ops.fused import fused
 from .activations import relu, sigmoid, tanh
 from .dense import linear
@@ -96,4 +97,5 @@ recurrence = fused(
     lambda *arrays, **params: kernels.recurrence.forward(*arrays, **params),
     lambda *arrays, **params: kernels.recurrence.backward(*arrays, **params),
     is_heavy,
+    samples=no_operand,
 )

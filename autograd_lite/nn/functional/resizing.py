@@ -8,6 +8,7 @@ import numpy as np
 from ... import kernels
 from ...core import Tensor, as_tensor
 from ...kernels.taps import Sampling, taps
+from ...ops.batching import one_operand
 from ...ops.fused import fused
 from ..inputs import InputError, check_choice, floating, sizes
 from ..settings import POSITIVE, several
@@ -93,4 +94,5 @@ resize = fused(
     ),
     reads_out=False,
     reads_args=False,
+    samples=one_operand,
 )
