@@ -7,7 +7,7 @@ import statistics
 from collections import defaultdict
 from dataclasses import replace
 
-from . import features, harness, replay, science, training
+from . import batching, features, harness, replay, science, training
 from .harness import OURS
 
 PEERS = {
@@ -25,6 +25,7 @@ SUITES = {
     "ops": lambda seed: [features.Family(name, side) for side in (3, 1000) for name in features.FAMILIES],
     "derivatives": lambda seed: [features.Derivative(name) for name in features.DERIVATIVES],
     "science": lambda seed: science.ROWS,
+    "batching": lambda seed: batching.ROWS,
     "jit": lambda seed: replay.ROWS,
     "storage": lambda seed: [features.RoundTrip(width) for width in (16, 1024)],
 }
