@@ -120,6 +120,28 @@ def test_code_with_no_tensor_gets_numpys_values(source):
     assert_array_equal(statements(anp, source)(None), statements(np, source)(None), strict=True)
 
 
+def test_a_work_array_is_plain_again_after_a_transform():
+    work = anp.ones(4)
+    inner = work[1:]
+
+    def f(x):
+        inner[:] = x**2
+        return work
+
+    for scale in (1, 2, 3):
+        found = ag.jacobian(f)(scale * X)
+        assert type(found) is np.ndarray
+        assert_allclose(found, differences(lambda x: f(x).copy(), scale * X), atol=1e-7)
+        ag.jacobian(f)(X)
+        assert_allclose(np.asarray(work), [1, *X**2])
+    quick = ag.jit(ag.jacobian(f))
+    for scale in (1, 2, 3):
+        assert_allclose(quick(scale * X)[1:], np.diag(2 * scale * X))
+    quick = ag.jit(f)
+    for scale in (1, 2, 3):
+        assert_allclose(np.asarray(quick(scale * X))[1:], (scale * X) ** 2)
+
+
 def test_other_libraries_take_a_buffer_as_an_array():
     pd = pytest.importorskip("pandas")
     ones = anp.ones(3)

@@ -9,6 +9,7 @@ from __future__ import annotations
 import sys
 import weakref
 from collections.abc import Callable, Iterator
+from contextvars import ContextVar
 from typing import Any
 
 import numpy as np
@@ -22,6 +23,8 @@ from .methods import OPERATORS
 from .modes import nested
 
 WRITERS = frozenset({np.copyto, np.fill_diagonal, np.put_along_axis, np.put, np.putmask, np.place})
+# The buffers from outside a transform that became tensors during it, each with what it was.
+borrowed: ContextVar[list[tuple[Any, dict[str, Any]]] | None] = ContextVar("borrowed", default=None)
 set_class = vars(object)["__class__"].__set__
 
 
@@ -36,7 +39,7 @@ class Buffer(Slots):
     __hash__ = None  # type: ignore[assignment]
 
     def __init__(self, array: NDArray[Any], parent: Buffer | None = None, make: Any = None) -> None:
-        vars(self).update(array=array, parent=parent, make=make, views=None)
+        vars(self).update(array=array, parent=parent, make=make, views=None, is_local=nested.get())
         if parent is not None:
             if parent.views is None:
                 vars(parent)["views"] = weakref.WeakValueDictionary()
@@ -155,11 +158,26 @@ def become_tensor(item: Any) -> Any:
 
 def take_place(buffer: Any, tensor: Tensor) -> None:
     views = [*(buffer.views or {}).values()]
+    if not buffer.is_local and (loans := borrowed.get()) is not None:
+        loans.append((buffer, dict(vars(buffer))))
     vars(buffer).clear()
     set_class(buffer, Tensor)
     restore(buffer, contents(tensor))
     for view in views:
         take_place(view, view.make(buffer))
+
+
+def give_back(loans: list[tuple[Any, dict[str, Any]]]) -> None:
+    """Make work arrays plain again, or each later call would be joined to the graph of this one."""
+    interpreter.get().wrote(None)
+    for t, before in loans:
+        if before["parent"] is None:
+            before["array"].flags.writeable = True
+            before["array"][...] = RECORDER.read(t)
+    for t, before in loans:
+        t._node = None
+        set_class(t, Buffer)
+        vars(t).update(before)
 
 
 def forwarded(name: str, how: Callable[..., Any] = call) -> Callable[..., Any]:

@@ -226,6 +226,8 @@ class Surroundings:
             if len(now) != len(items) or not all(map(operator.is_, now, items)):
                 return False
         for array, before in self.arrays:
+            if isinstance(array, Tensor):  # it was a buffer, and a tensor has been written to it
+                return False
             quick = type(array) is np.ndarray and array.flags.c_contiguous
             if not (before.startswith(array) if quick else np.asarray(array).tobytes() == before):
                 return False

@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 
 from ..arrays import Array, constant, enable_grad, fresh, node_of, within
+from ..arrays.buffers import borrowed, give_back
 from ..arrays.labels import greet_pandas
 from ..arrays.modes import nested
 from ..core import Tensor, as_tensor, recording, value_of
@@ -70,9 +71,12 @@ class Trace:
         given_tensors = nested.get() or holds_tensors((*args, *kwargs.values(), also_given))
         self.start = next_order()
         positions = checked_positions(argnums, len(args))
-        args = list(args)
+        args, outermost = list(args), not nested.get()
+        loans: list[Any] = []
 
         def run() -> Any:
+            if outermost:
+                borrowed.set(loans)
             for position in positions:
                 args[position] = tree_map(variable, args[position])
             # Handles and containers of our own, since `f` may write to the ones it is given.
@@ -92,9 +96,12 @@ class Trace:
         self.pull = Sweeps(self.outputs, self.inputs)
         self.record = bool(recording.get()) and self.reaches_outside(result, self.inputs, also_given)
         self.gives_tensors = given_tensors or self.record
+        if loans and not self.record:
+            self.outputs = list(map(fresh, self.outputs))
+            give_back(loans)
 
     def reaches_outside(self, *trees: Any) -> bool:
-        """Whether these depend on a leaf that is older than this run, and so may be differentiated in turn."""
+        """Whether these depend on a leaf older than this run, and so may be differentiated in turn."""
         seen, stack = set(), list(filter(None, map(node_of, leaves(trees))))
         while stack:
             if (node := stack.pop()) not in seen:
