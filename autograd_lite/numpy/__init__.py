@@ -50,7 +50,9 @@ asarray, asanyarray = _converter(_np.asarray), _converter(_np.asanyarray)
 ascontiguousarray, asfortranarray = (
     _converter(f, least=1) for f in (_np.ascontiguousarray, _np.asfortranarray)
 )
-zeros, ones, empty, eye, identity = map(_creator, (_np.zeros, _np.ones, _np.empty, _np.eye, _np.identity))
+zeros, ones, empty, eye, identity = (
+    _creator(f) for f in (_np.zeros, _np.ones, _np.empty, _np.eye, _np.identity)
+)
 zeros_like, ones_like, empty_like = map(_creator, (_np.zeros_like, _np.ones_like, _np.empty_like))
 
 
