@@ -63,7 +63,7 @@ def checked_range(x: Array, low: float, high: float, what: str, remedy: str = ""
     return x
 
 
-whole = Op("whole_numbers", whole_numbers, None, elementwise=True)
+whole = Op("whole_numbers", whole_numbers, elementwise=True)
 within = Op(
     "within",
     checked_range,

@@ -155,3 +155,9 @@ def test_a_large_table_keeps_its_gradient_in_rows_until_it_is_read():
     (table[rows[-2:]] + table[rows[:2]]).backward(g[:2])
     assert table.grad is table.grad and row_grad(table) is None
     assert_allclose(table.grad[[0, 1, 7, 4999], 3], [0.1, 0, 0.2, 0.1])
+
+
+def test_the_probabilities_of_a_binary_loss_get_their_gradient():
+    p = ag.Tensor([0.5, -2.0], requires_grad=True).sigmoid()
+    (gradient,) = ag.gradients(F.binary_cross_entropy(p, [1, 0], reduction="sum"), [p])
+    assert_allclose(gradient.numpy(), 1 / ([0, 1] - p.numpy()))

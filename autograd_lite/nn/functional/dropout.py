@@ -35,7 +35,7 @@ def survivors_forward(seed: Array, shape: tuple[int, ...], p: float) -> Array:
     return ((h ^ (h >> 15)) * 0x735A2D97 >> 1 >= threshold(p)).reshape(shape)
 
 
-survivors = Op("survivors", survivors_forward, None)
+survivors = Op("survivors", survivors_forward)
 
 
 def scale(p: float) -> float:

@@ -1,5 +1,6 @@
 """Losses. `reduction` is "mean", "sum" or "none". Arguments after `*` are given by keyword."""
 
+import math
 from typing import Any
 
 import numpy as np
@@ -9,6 +10,7 @@ from ...arrays import Array, constant, known
 from ...core import Op, Tensor, as_tensor
 from ...kernels import large
 from ...ops.batching import Mapped, all_mapped
+from ...ops.elementwise import sigmoid
 from ...ops.fused import fused
 from ...ops.logspace import quick_log_softmax
 from ...ops.reductions import sum_over
@@ -124,10 +126,22 @@ def weighed(name: str, losses: Array, weight: Any) -> Array:
     return weighted(weight, losses)
 
 
+# The loss of a logit `z`, where the two classes have the weights `yes` and `no`.
+logit_loss = Op(
+    "logit_loss",
+    lambda z, yes, no: (
+        weighted_forward(yes, log1p_exp.forward(-z)) + weighted_forward(no, log1p_exp.forward(z))
+    ),
+    lambda g, out, z, yes, no: g * (no * sigmoid(z) - yes * sigmoid(-z)),
+    lambda g, out, z, yes, no: g * log1p_exp(-z),
+    lambda g, out, z, yes, no: g * log1p_exp(z),
+    elementwise=True,
+    reads_out=False,
+)
+
+
 def logit_losses(name: str, logits: Tensor, target: Tensor, pos_weight: Any = None) -> Array:
-    return weighted(weighed(name, target, pos_weight), log1p_exp(-logits)) + weighted(
-        1 - target, log1p_exp(logits)
-    )
+    return logit_loss(logits, weighed(name, target, pos_weight), 1 - target)
 
 
 def binary_cross_entropy_with_logits(

@@ -73,8 +73,8 @@ def normalized_channels(x: Tensor, weight: Any, bias: Any, groups: int | None, e
     deviation. `weight` receives `g` times the normalized values, summed for each channel. `bias` receives
     `g`, summed for each channel.
     """
-    parts = x if groups is None else x.reshape(len(x), groups, math.prod(x.shape[1:]) // groups)
-    axis = (0, *range(2, x.ndim)) if groups is None else (2,)
+    parts = x if groups is None else x.reshape(len(x), groups, -1, *x.shape[2:])
+    axis = (0, *range(2, x.ndim)) if groups is None else tuple(range(2, parts.ndim))
     parts, mean = centred(parts, axis)
     out = (parts / root_mean_square(parts, axis=axis, eps=eps)).reshape(x.shape)
     deviation = root_mean_square(constant(parts), axis=axis, eps=0.0)
