@@ -18,7 +18,7 @@ from .compiler import Pointer, subroutine
 from .layout import channels_last, to_first
 from .pool import kernel, part
 from .row_norm import inverse_deviation, or_constant
-from .simd import (
+from .simd import sqrt, (
     astype,
     iota,
     lanes,
@@ -251,22 +251,35 @@ def backward(g: Array, results: Any, wanted: Any, x: Array, *_: Any, groups: int
     return swept(x, table, g) if wanted[0] else None, of_weight, of_bias
 
 
-def rescale(x: Array, mean: Array, scale: Array, bias: Array | None) -> Any:
-    """(x - mean) * scale + bias, with one of each for every channel."""
-    table = np.empty((1, 6, x.shape[1]), x.dtype)
-    table[0, MEAN], table[0, SCALE], table[0, GAIN], table[0, SHIFT] = (
-        mean,
-        scale,
-        1,
-        0 if bias is None else bias,
-    )
+@kernel
+def tabulate_given(
+    share: int, shares: int, width: int, mean: Pointer, variance: Pointer, weight: Pointer, bias: Pointer, eps: float, table: Pointer
+) -> None:
+    for c in range(0, width, lanes(mean)):
+        left = width - c
+        store(table, MEAN * width + c, load(mean, c, left), left)
+        store(table, SCALE * width + c, 1 / sqrt(load(variance, c, left) + eps), left)
+        store(table, GAIN * width + c, load(weight, c, left), left)
+        store(table, SHIFT * width + c, load(bias, c, left), left)
+
+
+def rescale(x: Array, mean: Array, variance: Array, weight: Array | None, bias: Array | None, eps: float) -> Any:
+    """Normalise by given statistics."""
+    width, dtype = x.shape[1], x.dtype
+    table, statistics = np.empty((1, 6, width), dtype), map(np.ascontiguousarray, (mean, variance))
+    weight, bias = or_constant(weight, 1, width, dtype), or_constant(bias, 0, width, dtype)
+    tabulate_given(1, width, *statistics, weight, bias, eps, table)
     return swept(channels_last(x), table), table
 
 
-def rescale_vjp(g: Array, results: Any, wanted: Any, x: Array, mean: Array, scale: Array, bias: Any) -> Any:
-    g = channels_last(g)
-    of_bias = of_scale = None
-    if any(wanted[1:]):
-        of_bias, of_scale = column_sums(g, channels_last(x), results[1], False)[0].astype(x.dtype)
-    of_x = rescale(to_first(g), np.zeros_like(mean), scale, None)[0] if wanted[0] else None
-    return of_x, -scale * of_bias if wanted[1] else None, of_scale, of_bias
+def rescale_vjp(g: Array, results: Any, wanted: Any, x: Array, *_: Any) -> Any:
+    g, table = channels_last(g), results[1].copy()
+    table[0, MEAN] = table[0, SHIFT] = 0
+    of_x = swept(g, table) if wanted[0] else None
+    if not any(wanted[1:]):
+        return of_x, None, None, None, None
+    of_bias, along = column_sums(g, channels_last(x), results[1], False)[0]
+    scale, gain = table[0, SCALE], table[0, GAIN]
+    of_weight = along * scale
+    grads = -scale * gain * of_bias, -0.5 * scale * scale * gain * of_weight, of_weight, of_bias
+    return of_x, *[grad.astype(x.dtype) for grad in grads]

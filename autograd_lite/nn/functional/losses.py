@@ -1,6 +1,5 @@
 """Losses. `reduction` is "mean", "sum" or "none". Arguments after `*` are given by keyword."""
 
-import math
 from typing import Any
 
 import numpy as np

@@ -82,12 +82,14 @@ def normalized_channels(x: Tensor, weight: Any, bias: Any, groups: int | None, e
     return out, constant(mean).squeeze(axis), np.square(deviation.squeeze(axis))
 
 
-def rescaled(x: Tensor, mean: Any, scale: Any, bias: Any) -> Any:
-    """Each channel's `mean` goes first, while a large one still cancels exactly.
+def rescaled(x: Tensor, mean: Any, variance: Any, weight: Any, bias: Any, eps: float) -> Any:
+    """By given statistics. Each channel's `mean` goes first, while a large one still cancels exactly.
 
-    `x` receives `g * scale`. `mean` receives `-g * scale`, summed for each channel. `scale` receives `g * (x
-    - mean)`, summed for each channel. `bias` receives `g`, summed for each channel.
+    `x` receives `g` times any weight, over the deviation. `mean` receives minus that, summed for each
+    channel. `variance` receives half as much, times the normalized values, over the deviation. `weight`
+    receives `g` times the normalized values, summed for each channel. `bias` receives `g`, summed likewise.
     """
+    scale = (1 if weight is None else weight) / np.sqrt(variance + eps)
     mean, scale, bias = (along_channels(item, x.ndim) for item in (mean, scale, bias))
     return affine(x - mean, scale, bias)
 
@@ -118,8 +120,8 @@ channel_norm = fused(
 rescale = fused(
     "rescale",
     rescaled,
-    lambda *arrays, save: kernels.channel_norm.rescale(*arrays),
-    lambda *arrays: kernels.channel_norm.rescale_vjp(*arrays),
+    lambda *arrays, save, eps: kernels.channel_norm.rescale(*arrays, eps),
+    lambda *arrays, eps: kernels.channel_norm.rescale_vjp(*arrays),
     is_large,
     reads_out=False,
 )
@@ -186,8 +188,8 @@ def tracking_norm(
             raise InputError(
                 f"{name} needs running_mean and running_var, unless it uses the input's statistics"
             )
-        scale = (1 if weight is None else weight) / (as_tensor(variances, x.dtype) + float(eps)).sqrt()
-        return as_tensor(rescale(x, as_tensor(means, x.dtype), scale, bias), dtype)
+        means, variances = as_tensor(means, x.dtype), as_tensor(variances, x.dtype)
+        return as_tensor(rescale(x, means, variances, weight, bias, eps=float(eps)), dtype)
     batch = name == "batch_norm"
     count = math.prod(x.shape[2:]) * (len(x) if batch else 1)
     if count == 1:

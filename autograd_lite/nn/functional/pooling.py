@@ -65,7 +65,7 @@ def as_more_images(op: Op, mapped: Mapped, *operands: Array, window: Window | Bi
     return by_example(op(*as_samples(mapped, operands, size), window=window), size)
 
 
-choose = Op("first_maxima", first_maxima, None, batch=as_more_images)
+choose = Op("first_maxima", first_maxima, batch=as_more_images)
 pick: Op = Op(
     "pick",
     lambda x, chosen, window: images(planes(x).take(places(chosen, window)), window.out),
