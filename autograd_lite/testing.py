@@ -6,9 +6,12 @@ import inspect
 import math
 from collections import Counter
 from collections.abc import Callable, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from contextvars import copy_context
 from typing import TYPE_CHECKING, Any, cast
 
 import numpy as np
+from numpy.typing import DTypeLike
 
 from .arrays import Array
 from .check import GradientError, Report, gradcheck
@@ -40,22 +43,27 @@ def check_gradients(
     vjp: Callable[..., Any] | None = None,
     order: int = 1,
     *,
+    dtype: DTypeLike | Sequence[DTypeLike] = float,
+    rtol: float | None = None,
     max_examples: int = 100,
 ) -> Report:
     """Run `gradcheck` on many drawn inputs. Return the total counts, or raise GradientError.
 
     `signature` is a gufunc signature such as "(m,k),(k,n)->(m,n)"; without one the arguments broadcast
-    together. `domain` is `(low, high)`, or one such pair for each argument.
+    together. `domain` is `(low, high)`, or one such pair for each argument. `dtype` is `float` or `complex`,
+    or one for each argument; a domain bounds both parts of a complex number.
     """
     hypothesis = require("hypothesis", "testing")
-    strategy = arguments(signature or arity(f, domain), domain)
+    strategy = arguments(signature or arity(f, domain, dtype), domain, dtype)
     total, reasons = Report(order=order), Counter[str]()
     failures: list[tuple[Report, tuple[Array, ...]]] = []
     unjudged: list[Report] = []
 
     settings = hypothesis.settings(
         max_examples=max_examples,
-        derandomize=True,
+        backend="hypothesis",
+        derandomize=False,  # the seed below does that, whatever the command line says
+        verbosity=hypothesis.Verbosity.quiet,
         database=None,
         deadline=None,
         report_multiple_bugs=False,
@@ -65,7 +73,7 @@ def check_gradients(
 
     def search(args: tuple[Array, ...]) -> None:
         try:
-            report = gradcheck(f, *args, vjp=vjp, order=order)
+            report = gradcheck(f, *args, vjp=vjp, order=order, rtol=rtol)
         except GradientError as error:
             report = error.report
         if report.wrong or report.argument is not None:
@@ -77,8 +85,15 @@ def check_gradients(
         total.evaluations += report.evaluations
         reasons.update(report.reasons)
 
+    def run() -> None:
+        hypothesis.seed(0)(settings(hypothesis.given(strategy)(search)))()
+
     try:
-        settings(hypothesis.given(strategy)(search))()
+        if hypothesis.currently_in_test_context():  # Hypothesis runs one search on a thread
+            with ThreadPoolExecutor(1) as pool:
+                pool.submit(copy_context().run, run).result()
+        else:
+            run()
     except GradientError:
         report, args = failures[-1]  # Hypothesis ends by running the smallest again
         report.details += ["smallest input found:", f"  args = [{', '.join(map(source, args))}]"]
@@ -92,7 +107,9 @@ def check_gradients(
 
 
 def arguments(
-    signature: str | int, domain: Domain | Sequence[Domain | None] | None = None
+    signature: str | int,
+    domain: Domain | Sequence[Domain | None] | None = None,
+    dtype: DTypeLike | Sequence[DTypeLike] = float,
 ) -> SearchStrategy[tuple[Array, ...]]:
     """Tuples of arrays that fit a gufunc signature, or that many arrays that broadcast together."""
     st = require("hypothesis.strategies", "testing")
@@ -100,9 +117,12 @@ def arguments(
     domains: Sequence[Any] = domain if domain is not None and one_each(domain) else [domain] * count
     if len(domains) != count:
         raise ValueError(f"domain has {len(domains)} pairs, but there are {count} arguments")
+    dtypes: Sequence[Any] = dtype if isinstance(dtype, (list, tuple)) else [dtype] * count
+    if len(dtypes) != count or any(np.dtype(each).kind not in "fc" for each in dtypes):
+        raise ValueError(f"dtype must be float or complex, or one of those for each of {count} arguments")
     for pair in domains:
         bounds(pair)
-    return shapes(signature).flatmap(lambda drawn: st.tuples(*map(arrays, drawn, domains)))
+    return shapes(signature).flatmap(lambda drawn: st.tuples(*map(arrays, drawn, domains, dtypes)))
 
 
 def shapes(signature: str | int) -> SearchStrategy[tuple[Shape, ...]]:
@@ -123,14 +143,17 @@ def shapes(signature: str | int) -> SearchStrategy[tuple[Shape, ...]]:
     return cast("SearchStrategy[tuple[Shape, ...]]", wholes.flatmap(parts_of))
 
 
-def arrays(shape: Shape, domain: Domain | None = None) -> SearchStrategy[Array]:
-    """Float64 arrays of `elements(domain)`, in C, Fortran, reversed and strided layouts."""
+def arrays(shape: Shape, domain: Domain | None = None, dtype: DTypeLike = float) -> SearchStrategy[Array]:
+    """Float64 or complex128 arrays of `elements(domain)`, in C, Fortran, reversed and strided layouts."""
     st = require("hypothesis.strategies", "testing")
     size = math.prod(shape)
-    values = st.lists(elements(domain), min_size=size, max_size=size)
+    element, wide = elements(domain), np.promote_types(dtype, np.float64)
+    values = st.lists(
+        st.builds(complex, element, element) if wide.kind == "c" else element, min_size=size, max_size=size
+    )
     layouts = st.sampled_from(list(LAYOUTS.values())[: len(LAYOUTS) if size > 1 else 1])
     strategy: SearchStrategy[Array] = st.builds(
-        lambda items, layout: layout(np.array(items, np.float64).reshape(shape)), values, layouts
+        lambda items, layout: layout(np.array(items, wide).reshape(shape)), values, layouts
     )
     return strategy
 
@@ -163,8 +186,11 @@ def one_each(domain: Sequence[Any]) -> bool:
     return any(isinstance(item, (tuple, list)) for item in domain)
 
 
-def arity(f: Callable[..., Any], domain: Sequence[Any] | None) -> int:
+def arity(f: Callable[..., Any], domain: Sequence[Any] | None, dtype: Any) -> int:
     """How many arrays `f` takes."""
+    f = inspect.unwrap(f)
+    if isinstance(dtype, (list, tuple)):
+        return len(dtype)
     if domain is not None and one_each(domain):
         return len(domain)
     if isinstance(f, np.ufunc):

@@ -96,6 +96,7 @@ def replace(t: Tensor, result: Tensor) -> None:
 
 def take_over(t: Tensor, result: Tensor, row: int | None = None) -> None:
     """Finish a write. Under no_grad the value changes, and the gradient still goes where it did."""
+    interpreter.get().wrote(t)
     value = result._value
     if isinstance(value, np.generic) != isinstance(t._value, np.generic):
         value = as_scalar(result)._value if isinstance(t._value, np.generic) else as_array(result)._value
@@ -106,7 +107,6 @@ def take_over(t: Tensor, result: Tensor, row: int | None = None) -> None:
     if type(t._alias) is Whole:
         t._alias.storage.end_loan()
         t._alias.storage.written(value, row)
-    interpreter.get().wrote(t)
 
 
 def as_scalar(t: Tensor) -> Tensor:
@@ -145,6 +145,7 @@ def writable(t: Tensor) -> NDArray[Any]:
         raise ValueError("a view cannot be updated in place: update its base, or a copy() of it")
     door = interpreter.get()
     door.read(t)
+    door.wrote(t)
     if t._alias is None:
         if sys.getrefcount(t._value) > UNSHARED or not owns_memory(t._value):
             t._value = np.array(t._value, order="C")
@@ -158,7 +159,6 @@ def writable(t: Tensor) -> NDArray[Any]:
             t._alias = None  # nothing was detached from it, and its views make a new storage when they ask
     if t._node is not None:
         t._node.derived = False
-    door.wrote(t)
     return t._value  # type: ignore[return-value]
 
 

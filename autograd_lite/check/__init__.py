@@ -1,7 +1,7 @@
 """A gradient checker that needs no tolerances and says where the fault is.
 
-From the top down: verdict, search, probes, slope. What they work on is in subjects and point; what a
-failure says comes from hints, blame and report.
+From the top down: verdict, search, probes, slope and kinks. What they work on is a point of a subject,
+which is the engine's, hand-written or PyTorch's. What a failure says comes from findings, hints and blame.
 """
 
 from .report import GradientError, Report

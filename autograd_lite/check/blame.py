@@ -8,16 +8,18 @@ import numpy as np
 
 from ..arrays import Array, node_of
 from ..callsite import user_line
-from ..core import Node, Op, Tensor, wrap
+from ..core import Node, Op, Tensor, value_of, wrap
 from ..core.backward import first
 from ..passes import Step, Sweeps, Watcher, watching
 from ..passes.routes import between
+from .arguments import Input
 from .hints import hint_for
-from .point import Point, pieces
+from .point import Point
 from .report import GradientError, Report
 from .search import STATES, Fault, judge
 from .slope import KINK, step_at
-from .subjects import Input, Recorded, signed, widened
+from .subjects import Recorded
+from .vectors import pieces, random_seeds, widened
 
 BYPASS = (
     "every op is right, so a dependency bypasses the graph: look for .data, .numpy(), .item(), .detach(), "
@@ -31,6 +33,7 @@ class Blame(NamedTuple):
     op: str | None
     line: str | None
     hint: str | None
+    excused: bool = False  # kinks meet, and each op has made a valid choice at its own
 
 
 class Tape(Watcher):
@@ -39,6 +42,7 @@ class Tape(Watcher):
     def __init__(self, subject: Recorded, values: Sequence[Array]) -> None:
         super().__init__()
         self.lines: dict[Node, str] = {}
+        self.caller = user_line()
         self.steps: dict[Node, Step] = {}
         with watching(self):
             self.xs, self.ys = subject.trace(values)
@@ -59,7 +63,9 @@ class Tape(Watcher):
         return [self.steps[node] for node in self.lines if node in self.steps]
 
     def line(self, node: Node) -> str:
-        return self.lines[node]
+        """`vmap` runs an op on the batch after the function has returned, so its trace has the line."""
+        same = (line for other, line in self.lines.items() if other.op is node.op and line != self.caller)
+        return next(same, self.caller) if self.lines[node] == self.caller else self.lines[node]
 
     def by_place(self) -> dict[Any, Node]:
         """The nodes, under keys that stay the same in a run at a nearby point."""
@@ -81,7 +87,7 @@ class Share(NamedTuple):
 def blame(subjects: Sequence[Recorded], fault: Fault, rng: np.random.Generator) -> Blame:
     """The cause of a fault in the last of `subjects`, each of which is the derivative of the one before."""
     point, position = fault.prober.point, fault.prober.position
-    tape = Tape(subjects[-1], point.values)
+    tape = Tape(subjects[-1], point.given(point.values))
     seeds = pieces(fault.prober.weights, point.outputs)
     tape.sweep(seeds, slice(None))  # a value that left the graph may come back in on any input's route
     shares = share_out(subjects[-1], fault, tape)
@@ -89,19 +95,26 @@ def blame(subjects: Sequence[Recorded], fault: Fault, rng: np.random.Generator) 
     steps.sort(key=lambda step: -shares.get(step.node, Share()).size)
     kinked = set()
     for step in steps:
-        states, found = examine(step, 1, rng)
+        states, found = examine(step, 1, point)
         if found is not None:
             return Blame(op_of(step.node).name, tape.line(step.node), hint_for(found))
         if any(STATES.index(KINK) in part for part in states):
             kinked.add(step.node)
     # No first derivative is wrong. A higher one can be, through a rule that leaves the graph.
     for order, subject in enumerate(reversed(subjects[:-1]), start=2):
-        lower = Tape(subject, point.values[: len(subject.inputs)])
-        for step in lower.sweep([signed(rng, y.shape) for y in lower.ys], slice(None)):
-            if examine(step, order, rng)[1] is not None:
+        lower = Tape(subject, [item.value for item in subject.inputs])
+        for step in lower.sweep(random_seeds(rng, list(map(value_of, lower.ys))), slice(None)):
+            if examine(step, order, point)[1] is not None:
                 return Blame(op_of(step.node).name, lower.line(step.node), DETACHED_RULE)
     suspects = [node for node, share in shares.items() if share.leak is not None or node in kinked]
     node = max(suspects, key=lambda node: shares[node].size, default=None)
+    worst = fault.measured[fault.worst]
+    leaks = node is not None and shares[node].leak is not None and shares[node].size >= 0.3
+    if worst.sides is not None and np.isfinite(worst.claimed) and not leaks:
+        return Blame(None, None, None, excused=True)
+    if worst.sides is not None and not leaks:
+        node = max(shares, key=lambda node: shares[node].size, default=None)
+        return Blame(None, node and tape.line(node), None)
     if node is None or shares[node].size < 0.3:
         return Blame(None, None, BYPASS)
     op, leak = op_of(node), shares[node].leak
@@ -116,10 +129,8 @@ def share_out(subject: Recorded, fault: Fault, tape: Tape) -> dict[Node, Share]:
     """Nudge the faulty element. At a sound node, gradient times change is the same going in and out."""
     prober, worst, element = fault.prober, fault.measured[fault.worst], np.array([fault.worst])
     step = step_at(worst.reading.level)
-    ahead, behind = (
-        Tape(subject, prober.point.moved(prober.position, element, t * prober.own[element])).by_place()
-        for t in (step, -step)
-    )
+    moved = [prober.point.moved(prober.position, element, t * prober.own[element]) for t in (step, -step)]
+    ahead, behind = (Tape(subject, prober.point.given(values)).by_place() for values in moved)
     shares = {}
     for place, node in tape.by_place().items():
         if node not in tape.steps or place not in ahead or place not in behind:
@@ -129,7 +140,7 @@ def share_out(subject: Recorded, fault: Fault, tape: Tape) -> dict[Node, Share]:
         for k, (grad, parent, after, before) in enumerate(operands):
             if grad is not None:
                 balance += work(grad, after, before)
-            elif parent is None and isinstance(after, (float, np.ndarray, np.generic)):
+            elif parent is None and isinstance(after, (float, complex, np.ndarray, np.generic)):
                 leak = leak if np.array_equal(after, before, equal_nan=True) else k
         # A NaN counts against the node that made it, not those it passed through.
         made_nan = not np.isfinite(balance) and np.isfinite(tape.steps[node].grad).all()
@@ -142,17 +153,17 @@ def work(grad: Array, after: Array, before: Array) -> float:
     if not np.shape(grad) == np.shape(after) == np.shape(before):
         return 0.0
     moved = (grad != 0) & (after != before)
-    return float(np.sum(grad * np.subtract(after, before, dtype=float), where=moved))
+    return float(np.sum(np.conj(grad) * (widened(after) - widened(before)), where=moved).real)
 
 
-def examine(step: Step, order: int, rng: np.random.Generator) -> tuple[list[Array], Fault | None]:
+def examine(step: Step, order: int, whole: Point) -> tuple[list[Array], Fault | None]:
     """Check one node by itself, for the entries of its result that the real pass used."""
     subject = alone(step.node)
     subject.used = step.grad != 0
     try:
         for _ in range(order - 1):
-            subject = subject.derivative(rng)
-        return judge(Point(subject, rng), effort=0.2)
+            subject = subject.derivative(whole.rng)
+        return judge(Point(subject, whole.rng, whole.rtol), effort=0.2)
     except (GradientError, ValueError, TypeError):  # the op cannot be checked alone
         return [], None
 

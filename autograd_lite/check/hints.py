@@ -6,14 +6,18 @@ import numpy as np
 
 from ..arrays import Array
 from ..core import value_of
-from .point import STRETCH, largest
+from .point import STRETCH
 from .search import Fault
 from .slope import step_at
+from .vectors import flat, largest, pieces
 
 
 def hint_for(fault: Fault) -> str | None:
+    if fault.measured[fault.worst].sides is not None:
+        return "at a kink the gradient must be finite, and lie between the slopes on the two sides"
     error = Error(fault)
-    sure = error.not_finite() or error.upstream_misused() or error.transposed() or error.one_term()
+    sure = error.not_finite() or error.upstream_misused() or error.conjugated()
+    sure = sure or error.transposed() or error.one_term()
     hints = [sure] if sure else [error.in_proportion(), error.one_sided(), error.suspected_sum()]
     return "; ".join(hint for hint in hints if hint) or None
 
@@ -52,6 +56,17 @@ class Error:
         if np.allclose(other, claimed, 1e-6, 0):
             return "the upstream gradient g is ignored: multiply by it"
         return "the gradient is not linear in the upstream gradient g: a term lacks g, or g is clipped"
+
+    def conjugated(self) -> str | None:
+        """The rule is right but for the convention: it carries the conjugates of the gradients."""
+        x = self.point.subject.inputs[self.prober.position].value
+        if not any(map(np.iscomplexobj, [x, *self.point.outputs])):
+            return None
+        weights = flat([g.conj() for g in pieces(self.prober.weights, self.point.outputs)])
+        (claim,) = pieces(self.point.pull(weights)[self.prober.position], [x])
+        if not self.fits(flat([claim.conj()])[self.indices]):
+            return None
+        return "a conjugate is missing: the gradient is dL/dRe(z) + i dL/dIm(z), so g multiplies conj(f'(z))"
 
     def transposed(self) -> str | None:
         claim = self.prober.claim.reshape(self.shape)

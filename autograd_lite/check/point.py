@@ -2,14 +2,14 @@
 
 from collections.abc import Iterator, Sequence
 from functools import cache
-from itertools import accumulate
 from typing import NamedTuple
 
 import numpy as np
 
 from ..arrays import Array
 from .report import cannot_judge
-from .subjects import Subject, laid_out, signed
+from .subjects import Pullback, Subject
+from .vectors import flat, from_parts, laid_out, largest, parts, pieces, scales, signed
 
 EPSILON = float(np.finfo(np.float64).eps)
 STRETCH = -1.7  # a pullback is linear: any other upstream gradient would do as well
@@ -25,21 +25,28 @@ class Upstream(NamedTuple):
 
 
 class Point:
-    """A subject at its given inputs, with flat results."""
+    """A subject at its given inputs, with flat results. From here down, all numbers are real."""
 
-    def __init__(self, subject: Subject, rng: np.random.Generator) -> None:
-        self.subject, self.rng = subject, rng
-        self.values = [item.value for item in subject.inputs]
-        self.outputs, self.pullback = subject.linearize(self.values)
+    def __init__(self, subject: Subject, rng: np.random.Generator, rtol: float = 0.0) -> None:
+        self.subject, self.rng, self.rtol = subject, rng, rtol
+        self.values = [parts(item.value) for item in subject.inputs]
+        self.outputs, self.pullback = subject.linearize(self.given(self.values))
         self.evaluations = 1
         self.y = flat(self.outputs)
         self.finite = np.isfinite(self.y)
         self.precision = max(EPSILON, *(float(np.finfo(y.dtype).eps) / 4 for y in self.outputs))
         self.confirm_deterministic()
 
+    def given(self, values: Sequence[Array]) -> list[Array]:
+        """`values` as the subject takes them."""
+        return [
+            laid_out(from_parts(value, item.value), item.value) if item.value.dtype.kind == "c" else value
+            for value, item in zip(values, self.subject.inputs)
+        ]
+
     def confirm_deterministic(self) -> None:
         self.evaluations += 1
-        again = flat(self.subject.evaluate(self.values))
+        again = flat(self.subject.evaluate(self.given(self.values)))
         if again.shape != self.y.shape or not (
             np.array_equal(again, self.y) or np.allclose(again, self.y, 8 * self.precision, 0, equal_nan=True)
         ):
@@ -48,9 +55,9 @@ class Point:
                 "seed its random numbers inside the function, and let it keep no state between calls",
             )
 
-    def moved(self, position: int, group: Array, offsets: Array) -> list[Array]:
-        """The inputs, with `offsets` added to the elements `group` of one of them."""
-        values = list(self.values)
+    def moved(self, position: int, group: Array, offsets: Array, start: Sequence[Array] = ()) -> list[Array]:
+        """The inputs, or else `start`, with `offsets` added to the elements `group` of one of them."""
+        values = list(start or self.values)
         value = values[position].flatten()
         value[group] += offsets
         like = values[position]
@@ -62,7 +69,7 @@ class Point:
         """How each finite result differs at `values`. NaN if they lie outside the domain."""
         self.evaluations += 1
         try:
-            y = flat(self.subject.evaluate(values))
+            y = flat(self.subject.evaluate(self.given(values)))
         except MemoryError:
             raise
         except Exception:  # a function may reject an input in any way it likes
@@ -71,16 +78,26 @@ class Point:
             return np.full(self.y.shape, np.nan)
         return np.subtract(y, self.y, out=np.zeros(y.shape), where=self.finite)
 
-    def pull(self, weights: Array, values: Sequence[Array] | None = None) -> list[Array]:
-        """The claimed gradients, here or at other `values`."""
-        pullback = self.pullback if values is None else self.subject.linearize(values)[1]
-        seeds = pieces(weights, self.outputs)
-        return [None if g is None else np.asarray(g, np.float64).ravel() for g in pullback(seeds)]
+    def pull(self, weights: Array, pullback: Pullback | None = None) -> list[Array]:
+        """The claimed gradients."""
+        grads = (pullback or self.pullback)(pieces(weights, self.outputs))
+        return [None if g is None else flat([np.asarray(g)]) for g in grads]
+
+    def pull_at(self, weights: Array, values: Sequence[Array]) -> list[Array]:
+        """The claimed gradients at other `values`. NaN if they lie outside the domain."""
+        self.evaluations += 1
+        try:
+            return self.pull(weights, self.subject.linearize(self.given(values))[1])
+        except MemoryError:
+            raise
+        except Exception:
+            return [np.full(x.size, np.nan) for x in values]
 
     def upstreams(self) -> Iterator[Upstream]:
         """Upstream gradients that between them give every result a say. The first covers them all."""
-        weights = signed(self.rng, 1 if self.subject.summed else self.y.size) * self.finite
-        weights *= np.ravel(self.subject.used)
+        width = parts(self.outputs[0]).size // max(self.outputs[0].size, 1)  # 2 for a complex result
+        weights = np.resize(signed(self.rng, width if self.subject.summed else self.y.size), self.y.size)
+        weights *= self.finite & (self.subject.used is True or np.repeat(self.subject.used, width))
         yield from self.with_claims(weights)
         if self.y.size < 2 or self.subject.summed:
             return
@@ -125,28 +142,3 @@ class Point:
         yield Upstream(weights, claims, rounding)
         if not linear:
             yield Upstream(STRETCH * weights, stretched, rounding)
-
-
-def flat(arrays: Sequence[Array]) -> Array:
-    return np.concatenate([array.ravel() for array in arrays], dtype=np.float64)
-
-
-def pieces(values: Array, like: Sequence[Array]) -> list[Array]:
-    """The inverse of `flat`."""
-    ends = accumulate(array.size for array in like)
-    return [values[end - array.size : end].reshape(array.shape) for array, end in zip(like, ends)]
-
-
-def largest(values: Array) -> float:
-    """The greatest finite magnitude."""
-    return float(np.abs(values).max(initial=0, where=np.isfinite(values)))
-
-
-def typical(x: Array) -> float:
-    usable = abs(x[np.isfinite(x) & (x != 0)])
-    return float(np.sum(usable / usable.size)) or 1.0
-
-
-def scales(x: Array) -> Array:
-    """The size of each element. Steps in proportion to it never cross 0, the commonest edge and kink."""
-    return abs(x) if x.all() else np.where(x == 0, typical(x), abs(x))

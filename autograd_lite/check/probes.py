@@ -5,16 +5,18 @@ For an upstream gradient g and a direction v, the pullback claims the slope `pul
 """
 
 import math
+from itertools import pairwise
 from typing import NamedTuple
 
 import numpy as np
 
 from ..arrays import Array
 from ..ops.lengths import norm_of_all
-from .point import Point, Upstream, largest, scales, typical
+from .kinks import slopes_beside, widened_nearby
+from .point import Point, Upstream
 from .report import cannot_judge
-from .slope import RATIO, SAFETY, Ladder, Line, Reading, step_at
-from .subjects import signed
+from .slope import KINK, RATIO, SAFETY, Ladder, Line, Reading, step_at, without
+from .vectors import largest, scales, signed, typical
 
 SINGLE = 4 * float(np.finfo(np.float32).eps)  # a gradient this close is right, if computed in float32
 SCATTER = np.sqrt([0.02, 0.07, 0.19, 0.31, 0.53, 0.79, 1])  # uneven, so that roundings do not cancel
@@ -26,6 +28,8 @@ class Comparison(NamedTuple):
     claimed: float
     reading: Reading
     tolerance: float
+    allowance: float = 0.0  # what `rtol` adds to the tolerance
+    sides: tuple[float, float] | None = None  # the slopes beside a kink, if the claim is not between them
 
     @property
     def gap(self) -> float:
@@ -33,7 +37,7 @@ class Comparison(NamedTuple):
 
     @property
     def differs(self) -> bool:
-        return self.reading.trouble is None and not abs(self.gap) <= self.tolerance
+        return self.reading.trouble is None and not abs(self.gap) <= self.tolerance + self.allowance
 
 
 class Prober:
@@ -95,7 +99,36 @@ class Prober:
         reading = self.ladder(group, v).read(claimed, size, thorough)
         slack = (SINGLE if group.size == 1 else self.slack) * (size and max(size, abs(claimed)))
         tolerance = reading.uncertainty + slack + SAFETY * norm_of_all(self.rounding[group] * v)
-        return Comparison(claimed, reading, tolerance)
+        comparison = Comparison(claimed, reading, tolerance)
+        if self.point.rtol and group.size == 1 and comparison.differs:
+            # The results' shares may cancel, while their errors do not.
+            shares = np.nan_to_num(abs(self.weights * self.column(group, reading) * v)).sum()
+            exact = max(abs(reading.slope), shares if self.point.y.size > 1 else 0)
+            return comparison._replace(allowance=self.point.rtol * exact)
+        return comparison
+
+    def at_kink(self, element: Array, comparison: Comparison) -> Comparison:
+        """The comparison as it is if the claim is a valid choice there, and else one that differs."""
+        v, claimed, level = self.direction(element), comparison.claimed, comparison.reading.level
+        level = level if comparison.reading.trouble == KINK else -12
+        sides = slopes_beside(self.point, self.weights, lambda t: self.change(element, t * v), level)
+        error = SAFETY * float(self.rounding[element[0]] * abs(v[0]))
+        if self.point.rtol:
+            error += self.point.rtol * max(abs(sides.low), abs(sides.high))
+        sides = sides._replace(error=sides.error + error)
+        if math.isfinite(claimed) and not (sides.allows(claimed) or sides.jumps):
+            sides = widened_nearby(self.point, self.weights, self.position, element, v[0], sides)
+        if sides.allows(claimed):
+            return comparison
+        nearest = sides.low if claimed < sides.low else sides.high
+        return Comparison(claimed, Reading(nearest, sides.error, level), 0.0, sides=(sides.low, sides.high))
+
+    def slope_over(self, group: Array, reach: float) -> float:
+        """How fast the results change on the way to `reach` times the input's own size, or else 1."""
+        v = self.direction(group)
+        step = reach * max(1.0, 1 / max(largest(v), 1e-280))
+        changes = [self.weights * self.change(group, t * v) for t in (step, -step)]
+        return largest(np.abs(changes).sum(1)) / step
 
     def locate(self, group: Array, comparison: Comparison) -> Array:
         """Bisect to the element that accounts for most of the gap. The same steps serve all the way down."""
@@ -130,7 +163,33 @@ class Prober:
             # Where nothing changes, a claim may be mere dust beside the gradients a step away.
             nearby = self.claims_at(element, 0.3 * v) * scales(self.x)
             swing += self.point.precision * largest(nearby) / abs(v[0])
-        return comparison._replace(tolerance=comparison.tolerance + 16 * swing * abs(v[0]))
+        comparison = comparison._replace(tolerance=comparison.tolerance + 16 * swing * abs(v[0]))
+        if comparison.differs and abs(comparison.gap) < 1e3 * comparison.tolerance:  # a close call
+            doubts = [16 * self.jitter(element), 2 * abs(self.bias(element, comparison.reading.level))]
+            return comparison._replace(tolerance=comparison.tolerance + largest(np.array(doubts)) * abs(v[0]))
+        return comparison
+
+    def jitter(self, element: Array) -> float:
+        """How much the claim changes if all the inputs are rounded differently, as at a minimum."""
+        point, size = self.point, math.sqrt(self.point.precision)
+        claims = []
+        for _ in range(4):
+            values = [np.asarray(x * (1 + size * signed(point.rng, x.shape))) for x in point.values]
+            claims.append(point.pull_at(self.weights, values)[self.position][element[0]])
+        return float(size * np.ptp(claims))
+
+    def bias(self, element: Array, level: int) -> float:
+        """How far a window would be off if the claims were right. Rounding can hide a bend from it."""
+        v, steps = self.direction(element), step_at(level) * RATIO ** np.arange(3)
+        nodes, shares = np.polynomial.legendre.leggauss(6)
+        means = np.zeros(3)
+        for sign in (1, -1):
+            start = self.claims_at(element, sign * 1e-6 * steps[0] * v)[element[0]]  # just beside the point
+            for k, (near, far) in enumerate(pairwise([0, *steps])):
+                places = sign * (near + far + nodes * (far - near)) / 2
+                claims = np.array([self.claims_at(element, t * v)[element[0]] for t in places])
+                means[k:] += shares @ (claims - start) * (far - near) / (4 * steps[k:])
+        return float(without(4, without(2, list(means)))[0])
 
     def swing(self, element: Array, reach: Array) -> float:
         """How far the claims on one side of the point stray from a parabola."""
@@ -141,8 +200,8 @@ class Prober:
         return largest(strays - np.polyval(np.polyfit(SCATTER, strays, 2), SCATTER))
 
     def claims_at(self, element: Array, offset: Array) -> Array:
-        self.point.evaluations += 1
-        return self.point.pull(self.weights, self.point.moved(self.position, element, offset))[self.position]
+        values = self.point.moved(self.position, element, offset)
+        return self.point.pull_at(self.weights, values)[self.position]
 
     def focused(self, element: Array) -> "Prober":
         """A prober free of the rounding in results that the element does not reach."""
@@ -152,4 +211,7 @@ class Prober:
     def column(self, element: Array, reading: Reading) -> Array:
         """Roughly, the derivative of every result with respect to one element."""
         offset = step_at(reading.level) * self.own[element]
-        return (self.change(element, offset) - self.change(element, -offset)) / (2 * offset)
+        fine, coarse = (
+            (self.change(element, t) - self.change(element, -t)) / (2 * t) for t in (offset, RATIO * offset)
+        )
+        return without(2, [fine, coarse])[0]

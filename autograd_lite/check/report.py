@@ -22,6 +22,7 @@ class Report:
     op: str | None = None
     line: str | None = None
     hint: str | None = None
+    scope: str = ""  # what a pass is limited to
 
     @property
     def skipped(self) -> int:
@@ -34,7 +35,7 @@ class Report:
         skips = ", ".join(f"{count} {reason}" for reason, count in self.reasons.items())
         counts = f"{self.checked} checked, {self.skipped} skipped" + (f" ({skips})" if skips else "")
         if self.failure is None:
-            return f"gradients agree: {counts}"
+            return f"gradients agree{self.scope}: {counts}"
         labelled = {"faulty op": self.op, "called at": self.line, "hint": self.hint}
         lines = [self.failure, *self.details]
         lines += [f"{label}: {text}" for label, text in labelled.items() if text is not None]

@@ -7,15 +7,18 @@ from typing import NamedTuple
 import numpy as np
 
 from ..arrays import Array
-from .point import Point, largest
+from .point import EPSILON, Point
 from .probes import SINGLE, Comparison, Prober
-from .slope import EDGE, KINK
+from .slope import EDGE, KINK, Reading
+from .vectors import largest
 
 FINE = 4e-4  # the relative uncertainty to aim for: enough to expose an error of 0.1%
 COARSE = 0.05  # the most that still counts as evidence
 LUCK = 1e-8  # with more doubt than this, errors of either sign may have cancelled
 EVERY = 128  # a faulty input up to this size has every element measured; a larger one, a sample
 SAMPLE = 32
+# How far to look for a slope to set a zero against, and the share of it that may be in doubt.
+REACHES = {0.3: COARSE, 2.5: COARSE / 4, 30: 1e-5, 1000: 1e-8}
 DOUBTED = 8  # this many kinks are probed down to the last digit, in case they are only very near
 
 CHECKED = "checked"
@@ -40,8 +43,8 @@ class Fault(NamedTuple):
 class Search:
     """The state of each element of one input, for one upstream gradient."""
 
-    def __init__(self, prober: Prober, budget: float) -> None:
-        self.prober, self.point = prober, prober.point
+    def __init__(self, prober: Prober, budget: float, bounds_kinks: bool = False) -> None:
+        self.prober, self.point, self.bounds_kinks = prober, prober.point, bounds_kinks
         self.start, self.budget = self.point.evaluations, budget
         self.states = np.zeros(prober.x.size, np.int8)
         self.zero = prober.zero
@@ -58,9 +61,9 @@ class Search:
         if group.size:
             bisect.insort(self.groups, group, key=len)
 
-    def split(self, group: Array) -> None:
+    def split(self, group: Array, count: int = 2) -> None:
         """Halve by size, since kinks, edges and saturation gather at certain values."""
-        for half in np.array_split(group[np.argsort(abs(self.prober.x[group]), kind="stable")], 2):
+        for half in np.array_split(group[np.argsort(abs(self.prober.x[group]), kind="stable")], count):
             self.push(half)
 
     def run(self) -> Fault | None:
@@ -78,6 +81,11 @@ class Search:
             fault = self.probe(self.groups.pop(-1 if spent < self.budget / 2 else 0))
             if fault is not None:
                 return fault
+        # A gross error would be among the largest claims.
+        unreached = np.flatnonzero(self.states == STATES.index(UNREACHED))
+        for element in unreached[np.argsort(-abs(self.prober.claim[unreached]))[:DOUBTED], None]:
+            if (fault := self.examine(element)) is not None:
+                return fault
         return None
 
     def probe(self, group: Array) -> Fault | None:
@@ -88,6 +96,8 @@ class Search:
             self.split(group)
         elif not comparison.differs:
             self.credit(group, comparison)
+        elif abs(comparison.gap) < self.point.rtol * abs(self.prober.claim * self.prober.shared)[group].sum():
+            self.split(group, 32)  # errors that are allowed could hide one that is not
         else:
             suspect = self.prober.locate(group, comparison)
             fault = self.examine(suspect)
@@ -100,9 +110,13 @@ class Search:
         return None
 
     def examine(self, element: Array) -> Fault | None:
-        comparison = self.prober.compare(element) if self.kinks > DOUBTED else None
-        if comparison is None or comparison.reading.trouble is None:
+        comparison = self.prober.compare(element) if self.kinks > DOUBTED or self.point.rtol else None
+        if comparison is None or not (
+            comparison.reading.trouble or (comparison.allowance and not comparison.differs)
+        ):
             comparison = self.prober.cross_examine(element)
+        if comparison.reading.trouble is not None and self.bounds_kinks:
+            comparison = self.prober.at_kink(element, comparison)
         reading = comparison.reading
         if reading.trouble is not None:
             self.kinks += 1
@@ -120,7 +134,7 @@ class Search:
         unit = min(self.prober.unit * largest(v), max(self.prober.unit, self.prober.magnitude))
         dust = group.size == 1 and reading.slope == 0 and abs(comparison.claimed) < 1e-12 * unit
         if self.zero[group[0]] or (dust and abs(comparison.claimed) > reading.uncertainty):
-            convincing = abs(reading.slope) <= reading.uncertainty <= COARSE * unit
+            convincing = abs(reading.slope) <= reading.uncertainty and self.is_level(group, reading, unit)
             self.mark(group, CHECKED if convincing else ROUNDING)
             if not convincing and group.size > 1:
                 self.split(group)
@@ -128,6 +142,13 @@ class Search:
         doubt = comparison.tolerance / abs(self.prober.claim[group] * v)
         self.mark(group[doubt <= COARSE], CHECKED)
         weak = group[~(doubt <= FINE)]
+        if doubt.min() > COARSE and not comparison.allowance:
+            # At a stationary point the claims are rounding errors, so the slopes a step away give the scale.
+            nearby = self.prober.slope_over(group, 0.3) / group.size
+            level = comparison.tolerance <= FINE * nearby * abs(v) / largest(v)
+            if level.any():
+                self.mark(group[level], CHECKED)
+                return self.push(group[~level])
         if group.size > 1 and doubt.min() > LUCK and self.prober.align(group):
             self.push(group)
         elif weak.size < group.size:
@@ -137,6 +158,17 @@ class Search:
         else:
             self.split(group)
 
+    def is_level(self, group: Array, reading: Reading, unit: float) -> bool:
+        """Whether a slope of 0 was measured finely enough, for a function that varies as much as this one."""
+        if reading.uncertainty <= 1e-12 * unit and self.point.precision == EPSILON:
+            return True
+        for reach, share in REACHES.items():
+            slope = self.prober.slope_over(group, reach)
+            if reading.uncertainty <= share * slope / group.size:
+                return True
+        # It is constant as far as can be seen, or else it changes too slowly for its rounding.
+        return slope * reach <= 4 * reading.uncertainty and reading.uncertainty <= COARSE * unit
+
     def survey(self, first: int, comparison: Comparison) -> Fault:
         """Having found one wrong element, find out how many there are."""
         prober, measured = self.prober, {first: comparison}
@@ -144,7 +176,10 @@ class Search:
         complete = rest.size < EVERY
 
         def measure(indices: Array) -> None:
-            measured.update({int(i): prober.compare(np.array([i])) for i in indices if i not in measured})
+            for i in (int(i) for i in indices if i not in measured):
+                measured[i] = prober.compare(np.array([i]))
+                if comparison.sides is not None and measured[i].reading.trouble is not None:
+                    measured[i] = prober.at_kink(np.array([i]), measured[i])
 
         if complete:
             measure(rest)
@@ -164,22 +199,25 @@ class Search:
             measure(self.point.rng.choice(rest, min(SAMPLE, rest.size), replace=False))
         wrong = [i for i, other in measured.items() if other.differs]
         worst = max(wrong, key=lambda i: np.nan_to_num(abs(measured[i].gap / prober.own[i]), nan=np.inf))
-        if worst != first:
+        if worst != first and measured[worst].sides is None:
             measured[worst] = prober.cross_examine(np.array([worst]))
         return Fault(prober, measured, worst if measured[worst].differs else first, complete)
 
 
-def judge(point: Point, effort: float = 1.0) -> tuple[list[Array], Fault | None]:
+def judge(point: Point, effort: float = 1.0, bounds_kinks: bool = True) -> tuple[list[Array], Fault | None]:
     """For each input the state of each element, as an index into STATES; and the first fault found."""
     size = point.y.size + sum(x.size for x in point.values)
-    total = effort * min(8000, 2e8 / max(size, 1))  # evaluations to spend on telling kinks from the rest
+    effort *= 4 if point.rtol else 1  # an approximate gradient is judged element by element
+    total = point.evaluations + effort * min(
+        8000, 2e8 / max(size, 1)
+    )  # evaluations to spend on telling kinks from the rest
     states = [np.full(x.size, STATES.index(UNCLAIMED), np.int8) for x in point.values]
     for turn, upstream in enumerate(point.upstreams()):
         for position, claim in enumerate(upstream.claims):
             if claim is None or not claim.size:
                 continue
             budget = max(300 * effort, (total - point.evaluations) / (8 if turn else 2))
-            search = Search(Prober(point, upstream, position), budget)
+            search = Search(Prober(point, upstream, position), budget, bounds_kinks)
             fault = search.run()
             if not turn:
                 states[position] = search.states

@@ -1,6 +1,9 @@
 """The entry point: set up a subject, judge it at each order, and put what was found into a report."""
 
-from collections.abc import Callable, Mapping
+import math
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from numbers import Real
 from typing import Any
 
 import numpy as np
@@ -8,13 +11,21 @@ import numpy as np
 from ..arrays import Array
 from ..core import Tensor
 from ..nn.module import Module
+from ..transforms.trace import checked_positions
+from ..transforms.trees import leaves
+from .arguments import Arguments, Numbers, is_torch
 from .blame import blame, broken_rule
-from .hints import hint_for
+from .blindspots import IGNORED, ignores, qualify_sum, refuse_outside_reads
+from .findings import describe, tally
+from .handwritten import HandWritten
 from .isolation import isolated
 from .point import Point
-from .report import GradientError, Report
-from .search import CHECKED, STATES, Fault, judge
-from .subjects import Arguments, HandWritten, Recorded, Subject, engine_subject
+from .pytorch import is_module, torch_subject
+from .report import GradientError, Report, cannot_judge
+from .search import CHECKED, STATES, judge
+from .subjects import Function, Recorded, Subject, engine_subject
+
+INTEGERS = "with a gradient, but which f takes only as integers"
 
 
 def gradcheck(
@@ -23,14 +34,17 @@ def gradcheck(
     grad: Callable[..., Any] | None = None,
     vjp: Callable[..., Any] | None = None,
     params: Any = None,
+    argnums: int | Sequence[int] | None = None,
     order: int = 1,
+    rtol: float | None = None,
     seed: int = 0,
 ) -> Report:
     """Check the gradient of `f` at `args` against finite differences. Return a report or raise GradientError.
 
-    By default the gradient is the engine's, and `params` (a module, or its parameters) are checked too.
-    With `grad(*args)` or `vjp(g, out, *args)`, `f` is plain NumPy code and is only given plain arrays.
-    `order=2` also checks second derivatives. `seed` chooses the random directions.
+    By default the gradient is the engine's, or PyTorch's for its tensors, and `params` (a module, or its
+    parameters) are checked too. With `grad(*args)` or `vjp(g, out, *args)`, `f` is plain NumPy code and is
+    only given plain arrays. `argnums` chooses the arguments, and `order=2` also checks second derivatives.
+    `rtol` is a relative error to allow in each element. `seed` chooses the random directions.
     """
     rule = grad if vjp is None else vjp
     if grad is not None and vjp is not None:
@@ -39,76 +53,157 @@ def gradcheck(
         raise TypeError("f, grad= and vjp= must be functions: for a known array, pass grad=lambda *_: array")
     if not isinstance(order, int) or order < 1:
         raise ValueError(f"order must be a whole number from 1 up, not {order!r}")
+    if rtol is not None and not (isinstance(rtol, Real) and 0 <= rtol < math.inf):
+        raise ValueError(f"rtol must be a finite number from 0 up, such as 0.01, not {rtol!r}")
     if rule is not None and order > 1:
         raise ValueError(
             "grad= and vjp= give no second derivative: check one as gradcheck(grad, x, grad=hessian)"
         )
     if rule is not None and params is not None:
         raise TypeError("params= is for the engine's gradients: with grad= or vjp=, pass them as arguments")
-    arguments = Arguments(args)
-    parameters = named(f if params is None and rule is None and isinstance(f, Module) else params)
-    tensors = [item for item in arguments.leaves if isinstance(item, Tensor)]
-    with isolated([*tensors, *parameters.values()]) as rewind:
-        if rule is None:
-            subject: Subject = engine_subject(f, arguments, parameters, rewind)
-        else:
-            subject = HandWritten(f, arguments, rule, vjp is not None, rewind)
+    if params is None and rule is None and has_parameters(f):
+        params = f
+    with prepared(f, args, argnums, params, rule, vjp is not None) as (subject, given, left_out):
         if not subject.inputs:
-            failure = "the gradient cannot be judged: there is no floating-point argument or parameter"
-            raise GradientError(Report(failure=failure, hint="integers are left alone: write 2.0, not 2"))
-        report = check(subject, order, np.random.default_rng(seed))
+            raise cannot_judge(
+                "there is no floating-point argument or parameter",
+                "integers are left alone: write 2.0, not 2",
+            )
+        report = check(subject, order, float(rtol or 0), np.random.default_rng(seed), f, given)
+    if left_out:
+        report.reasons[INTEGERS] = left_out
     if not report:
         raise GradientError(report)
     return report
 
 
-def named(params: Any) -> dict[str, Tensor]:
+@contextmanager
+def prepared(
+    f: Function, args: Sequence[Any], argnums: Any, params: Any, rule: Function | None, is_vjp: bool
+) -> Iterator[tuple[Subject, list[Any], int]]:
+    """The subject, its inputs as they were given, and the number of integers whose gradients go unchecked."""
+    positions = range(len(args)) if argnums is None else checked_positions(argnums, len(args))
+    arguments, parameters = Arguments(args, positions), named(params)
+    if rule is None and any(map(is_torch, [*arguments.leaves, *parameters.values()])):
+        modules = [item for item in (f, *leaves(params)) if is_module(item)]
+        with torch_subject(f, arguments, parameters, modules, argnums is not None) as subject:
+            yield subject, [], 0
+        return
+    tensors = [item for item in arguments.leaves if isinstance(item, Tensor)]
+    with isolated([*tensors, *parameters.values()]) as isolation:
+
+        def build(arguments: Arguments) -> Subject:
+            if rule is None:
+                return engine_subject(f, arguments, parameters, isolation)
+            return HandWritten(f, arguments, rule, is_vjp, isolation)
+
+        arguments, left_out = with_integers(arguments, build, argnums is not None)
+        yield build(arguments), [arguments.leaves[slot] for slot in arguments.slots], left_out
+
+
+def with_integers(
+    arguments: Arguments, build: Callable[[Arguments], Subject], named_by_user: bool
+) -> tuple[Arguments, int]:
+    """Check integers that stand among floats, are in `argnums` or have a gradient, if `f` allows that."""
+    args, positions = arguments.given, arguments.positions
+
+    def unasked(arguments: Arguments) -> list[int] | None:
+        """The integers that a trial run gives gradients for, or None if it fails."""
+        subject = build(arguments)
+        try:
+            ys, pull = subject.linearize([item.value for item in subject.inputs])
+            pull([np.ones(y.shape, y.dtype) for y in ys])
+        except (TypeError, IndexError, ValueError):
+            return None
+        return subject.unasked if isinstance(subject, HandWritten) else []
+
+    packs = any(isinstance(arguments.leaves[slot], Numbers) for slot in arguments.slots)
+    if not (arguments.integers or packs) or not (arguments.slots or named_by_user):
+        return arguments, 0
+    if named_by_user:  # as `ag.grad` does, for an argument with no floats in it
+        floating = {item.argument for item in arguments.inputs}
+        promoted = [slot for slot in arguments.integers if arguments.places[slot][0] not in floating]
+        arguments = Arguments(args, positions, promoted)
+    else:
+        promoted = []
+    packs = (wanted := unasked(arguments)) is not None or bool(promoted)
+    if not packs:
+        wanted = unasked(arguments := Arguments(args, positions, packs=False))
+    left_out = 0
+    for slot in wanted or ():
+        if unasked(trial := Arguments(args, positions, [*promoted, slot], packs)) is None:
+            left_out += arguments.value_at(slot).size
+        else:
+            arguments, promoted = trial, [*promoted, slot]
+    return arguments, left_out
+
+
+def has_parameters(item: object) -> bool:
+    """Whether it is a module, of this library or PyTorch's, or one under `jit`."""
+    return (
+        isinstance(item, Module) or is_module(item) or isinstance(getattr(item, "__wrapped__", None), Module)
+    )
+
+
+def named(params: Any) -> dict[str, Any]:
     """Parameters by name, from a module, a dict, (name, tensor) pairs or bare tensors."""
-    if isinstance(params, Module):
-        params = params.named_parameters()
+    if has_parameters(params):
+        params = (params if hasattr(params, "named_parameters") else params.__wrapped__).named_parameters()
     elif isinstance(params, Mapping):
         params = params.items()
-    elif params is None or isinstance(params, Tensor):
+    elif params is None or isinstance(params, Tensor) or is_torch(params):
         params = [] if params is None else [params]
-    found: dict[str, Tensor] = {}
+    found: dict[str, Any] = {}
     for position, item in enumerate(params):
         name, tensor = item if isinstance(item, tuple) else (getattr(item, "name", None), item)
         name = f"params[{position}]" if name is None or name in found else str(name)
-        if isinstance(tensor, Module):
-            found.update({f"{name}.{key}": value for key, value in tensor.named_parameters()})
-        elif isinstance(tensor, Tensor):
+        if has_parameters(tensor):
+            found.update({f"{name}.{key}": value for key, value in named(tensor).items()})
+        elif isinstance(tensor, Tensor) or is_torch(tensor):
             found[name] = tensor
         else:
             raise TypeError(f"params must hold tensors, not {type(tensor).__name__}: pass the module itself")
     return found
 
 
-def check(subject: Subject, order: int, rng: np.random.Generator) -> Report:
-    report, subjects = Report(), [subject]
+def check(
+    subject: Subject, order: int, rtol: float, rng: np.random.Generator, f: Function, given: list[Any]
+) -> Report:
+    report, subjects, points = Report(), [subject], []
     states = np.full(sum(item.value.size for item in subject.inputs), STATES.index(CHECKED))
     while True:
-        point = Point(subjects[-1], rng)
+        points.append(point := Point(subjects[-1], rng, rtol))
+        recorded = [each for each in subjects if isinstance(each, Recorded)]
         try:
             found, fault = judge(point)
         except ValueError as error:
-            if isinstance(subject, Recorded) and (broken := broken_rule(subject)) is not None:
+            if recorded and (broken := broken_rule(recorded[0])) is not None:
                 raise GradientError(broken) from error
             raise
+        cause = blame(recorded, fault, rng) if recorded and fault is not None else None
+        if cause is not None and cause.excused:
+            found, fault = judge(point, bounds_kinks=False)
+            cause = None if fault is None else blame(recorded, fault, rng)
         # An element counts as checked if it was at every order.
-        states = np.where(states == STATES.index(CHECKED), np.concatenate(found)[: states.size], states)
+        now = np.concatenate([by_element(part, item.value) for part, item in zip(found, subject.inputs)])
+        states = np.where(states == STATES.index(CHECKED), now, states)
         report.evaluations += point.evaluations
         report.order = len(subjects)
         if fault is not None or report.order == order:
             break
-        assert isinstance(subjects[-1], Recorded)
         subjects.append(subjects[-1].derivative(rng))
     tally(report, states)
     if fault is not None:
         describe(report, fault)
-        if isinstance(subject, Recorded):
-            report.op, report.line, hint = blame([s for s in subjects if isinstance(s, Recorded)], fault, rng)
-            report.hint = hint or report.hint
-    elif not report.checked:
+        if cause is not None:
+            report.op, report.line, report.hint = cause.op, cause.line, cause.hint or report.hint
+        elif not report.measured and ignores(point, fault.prober.position):
+            report.hint = IGNORED.format(point.subject.inputs[fault.prober.position].label)
+        return report
+    refuse_outside_reads(points[0], f, given)
+    if subject.summed:
+        qualify_sum(point, report)
+    if not report.checked:
         report.failure = "the gradient cannot be judged at any element"
         report.hint = (
             "check at a point where the function is finite and smooth, with arrays that are not empty"
@@ -116,37 +211,8 @@ def check(subject: Subject, order: int, rng: np.random.Generator) -> Report:
     return report
 
 
-def tally(report: Report, states: Array) -> None:
-    counts = dict(zip(STATES, np.bincount(states, minlength=len(STATES)).tolist()))
-    report.checked = counts.pop(CHECKED)
-    report.reasons = {reason: count for reason, count in counts.items() if count}
-
-
-def describe(report: Report, fault: Fault) -> None:
-    prober, worst = fault.prober, fault.measured[fault.worst]
-    item = prober.point.subject.inputs[prober.position]
-    # Where the element reaches one result only, show the plain derivative.
-    element = np.array([fault.worst])
-    reached = prober.weights[prober.column(element, worst.reading) != 0]
-    weights = np.unique(reached if reached.any() else prober.weights)
-    plain = weights.size == 1 and weights[0] != 0
-    unit = float(prober.own[fault.worst] * (weights[0] if plain else 1))
-    report.argument, report.wrong, report.hint = item.argument, len(fault.wrong), hint_for(fault)
-    report.index = tuple(map(int, np.unravel_index(fault.worst, item.value.shape)))
-    report.claimed, report.measured = worst.claimed / unit + 0.0, worst.reading.slope / unit + 0.0
-    report.uncertainty = worst.reading.uncertainty / abs(unit)
-    what = {1: "gradient", 2: "second derivative"}.get(report.order, f"derivative of order {report.order}")
-    report.failure = f"wrong {what} for {item.label}: {extent(fault, item.value.size)}"
-    report.details = [
-        f"worst at index {report.index}, where the value is {prober.x[fault.worst]:.6g}",
-        f"claimed {report.claimed:.8g}, measured {report.measured:.8g} ± {report.uncertainty:.0e}"
-        + ("" if plain and report.order == 1 else " (for a random upstream gradient)"),
-    ]
-
-
-def extent(fault: Fault, size: int) -> str:
-    wrong = fault.wrong
-    if fault.complete:
-        whole = fault.prober.weights[fault.prober.point.finite].all()  # else some results had no say
-        return f"{'' if whole else 'at least '}{len(wrong)} of {size} elements off"
-    return f"{len(wrong)} of the {len(fault.measured)} elements measured are off, out of {size}"
+def by_element(states: Array, x: Array) -> Array:
+    """A complex element counts as checked if both of its parts were."""
+    if x.dtype.kind != "c":
+        return states
+    return np.where(states[::2] == STATES.index(CHECKED), states[1::2], states[::2])

@@ -266,7 +266,7 @@ class Interpreter:
         return tensor._value
 
     def wrote(self, tensor: Tensor | None) -> None:
-        """`tensor` has a new value. None stands for anything else that ops do not show, such as a `.grad`."""
+        """`tensor` is about to change. None stands for anything else that ops do not show, as a `.grad`."""
 
 
 RECORDER = Interpreter()

@@ -12,7 +12,7 @@ import numpy as np
 from numpy.typing import DTypeLike, NDArray
 
 from ..arrays import assign
-from ..core import Tensor, as_tensor, numeric_array, value_of
+from ..core import Tensor, as_tensor, interpreter, numeric_array, value_of
 from .habits import METHODS, Absent
 from .hooks import Hook, Hooks
 from .inputs import InputError
@@ -91,7 +91,11 @@ class Module:
     def __setattr__(self, name: str, value: Any) -> None:
         if isinstance(getattr(self, name, None), Parameter) and not isinstance(value, Parameter | None):
             raise TypeError(f"{name} is a parameter: assign an nn.Parameter, or set {name}.data")
-        super().__setattr__(name, as_tensor(value) if name in self._buffers and value is not None else value)
+        if name in self._buffers:
+            value = None if value is None else as_tensor(value)
+            if isinstance(old := getattr(self, name, None), Tensor) and old is not value:
+                interpreter.get().wrote(old)  # so that `gradcheck` can put it back
+        super().__setattr__(name, value)
 
     def register_buffer(self, name: str, tensor: Any, persistent: bool = True) -> None:
         """Keep state that is not trained, such as running statistics, as the tensor `self.<name>`."""

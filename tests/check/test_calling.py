@@ -1,5 +1,7 @@
 """What gradcheck accepts, what it refuses, and that it leaves no trace."""
 
+import threading
+
 import numpy as np
 import pytest
 
@@ -63,7 +65,7 @@ def test_the_forms_of_a_hand_written_gradient(f, args, grad, counts):
 def test_a_wrong_entry_of_a_jacobian():
     wrong = BATCH.copy()
     wrong[4, 1] += 0.01
-    assert failure(lambda x: BATCH @ x, X, grad=lambda x: wrong).index == (1,)
+    assert failure(lambda x: BATCH @ x, X, grad=lambda x: wrong).index == (4, 1)
 
 
 def test_plain_code_gets_plain_float64_arrays():
@@ -202,7 +204,9 @@ def test_a_conv_layer_takes_few_evaluations():
         ((X,), {"params": [X]}, TypeError, "must hold tensors"),
         ((X,), {"grad": lambda x: None}, TypeError, "returned None"),
         ((X, X), {"grad": lambda a, b: a}, TypeError, "each of the 2 arguments"),
-        ((X * 1j,), {}, TypeError, "real numbers"),
+        ((X,), {"argnums": 1}, ValueError, "given 1 positional"),
+        ((X,), {"rtol": -1}, ValueError, "rtol"),
+        ((X,), {"rtol": np.nan}, ValueError, "rtol"),
     ],
 )
 def test_bad_calls_are_refused(args, options, error, words):
@@ -213,3 +217,53 @@ def test_bad_calls_are_refused(args, options, error, words):
 def test_a_function_with_no_result_is_refused():
     with pytest.raises(TypeError, match="no floating-point value"):
         ag.gradcheck(lambda x: None, X)
+
+
+@pytest.mark.parametrize("calls", [1, 1000])
+def test_another_thread_keeps_its_updates_and_its_random_numbers(calls):
+    def train(norm, drawn):
+        drawn += [F.dropout(norm(BATCH)).tolist(), ag.rng().random(), np.random.random()]
+
+    def f(x):
+        if len(drawn) < 3 * calls:
+            thread = threading.Thread(target=train, args=(norm, drawn))
+            thread.start()
+            thread.join()
+        return F.dropout(np.sin(x))
+
+    def restart():
+        ag.manual_seed(0)
+        np.random.seed(0)
+        return nn.BatchNorm1d(3), []
+
+    norm, drawn = restart()
+    assert ag.gradcheck(f, X).checked == 3
+    train(norm, drawn)
+    alone, expected = restart()
+    while len(expected) < len(drawn):
+        train(alone, expected)
+    assert drawn == expected
+    assert norm.running_mean.tolist() == alone.running_mean.tolist()
+
+
+def test_whatever_the_function_writes_to_is_put_back():
+    module, held, cache = nn.Module(), ag.rng(), []
+    for name in ("replaced", "overwritten", "lent", "detached"):
+        module.register_buffer(name, np.ones(3))
+    mean, variance, view = ag.Tensor(np.zeros(3)), ag.Tensor(np.ones(3)), module.overwritten[:1]
+
+    def f(x):
+        module.replaced, module.overwritten.data = x.detach()[0], x.data[0]
+        module.lent.data[...] += 1
+        module.detached.detach()[1] += 1
+        if not cache:
+            cache.append(ag.Tensor(np.zeros(3)))
+            cache[0][:] = 1
+        return (
+            F.batch_norm(x, mean, variance, training=True) * module.lent * held.random() * ag.rng().random()
+        )
+
+    stream = held.bit_generator.state
+    assert ag.gradcheck(f, BATCH).checked == BATCH.size
+    assert [t.tolist() for t in (*module.buffers(), variance, mean + 1, *cache)] == [[1, 1, 1]] * 7
+    assert (view.item(), held.bit_generator.state) == (1, stream)

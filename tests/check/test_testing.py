@@ -3,6 +3,7 @@
 import numpy as np
 import pytest
 from hypothesis import find, given, settings
+from hypothesis import strategies as st
 
 import autograd_lite as ag
 from autograd_lite import testing
@@ -123,3 +124,44 @@ def test_bad_calls_are_refused():
         check_gradients(np.sin, signature="(n)->(n)", domain=[(0, 1), (0, 1)])
     with pytest.raises(TypeError, match="how many arguments"):
         check_gradients(lambda *xs: xs[0])
+
+
+def test_complex_inputs():
+    assert check_gradients(np.multiply, dtype=[complex, float], max_examples=15).checked
+    (z,) = pasted(caught(np.square, dtype=complex, vjp=lambda g, out, z: 2 * g * z, max_examples=15))
+    assert z.size == 1 and z.imag
+
+
+@pytest.mark.parametrize("f", [ag.jit(lambda a, b: a * np.sin(b)), ag.vmap(lambda a, b: a @ b)])
+def test_transformed_functions(f):
+    assert check_gradients(f, "(n,k),(n,k)", max_examples=10).checked
+
+
+def inputs_seen():
+    seen = []
+    check_gradients(np.sin, vjp=lambda g, out, x: seen.append(x.tolist()) or g * np.cos(x), max_examples=8)
+    return seen
+
+
+def test_the_search_is_the_same_inside_a_given_test_and_under_any_profile():
+    expected = inputs_seen()
+
+    @settings(max_examples=2, deadline=None, suppress_health_check=[])
+    @given(st.booleans())
+    def outer(_):
+        assert inputs_seen() == expected
+
+    outer()
+    before = settings.default
+    settings.register_profile("other", backend="hypothesis-urandom", derandomize=False, max_examples=1)
+    settings.register_profile("before", before)
+    try:
+        settings.load_profile("other")
+        assert inputs_seen() == expected
+    finally:
+        settings.load_profile("before")
+
+
+def test_the_softplus_of_the_docs():
+    softplus = ag.primitive(lambda x: np.logaddexp(0, x), lambda g, out, x: g * np.exp(x - out))
+    assert check_gradients(softplus, order=2).checked
