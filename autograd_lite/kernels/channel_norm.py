@@ -18,7 +18,7 @@ from .compiler import Pointer, subroutine
 from .layout import channels_last, to_first
 from .pool import kernel, part
 from .row_norm import inverse_deviation, or_constant
-from .simd import sqrt, (
+from .simd import (
     astype,
     iota,
     lanes,
@@ -27,6 +27,7 @@ from .simd import sqrt, (
     pointer,
     prefetch,
     splat,
+    sqrt,
     store,
     where,
 )
@@ -253,7 +254,15 @@ def backward(g: Array, results: Any, wanted: Any, x: Array, *_: Any, groups: int
 
 @kernel
 def tabulate_given(
-    share: int, shares: int, width: int, mean: Pointer, variance: Pointer, weight: Pointer, bias: Pointer, eps: float, table: Pointer
+    share: int,
+    shares: int,
+    width: int,
+    mean: Pointer,
+    variance: Pointer,
+    weight: Pointer,
+    bias: Pointer,
+    eps: float,
+    table: Pointer,
 ) -> None:
     for c in range(0, width, lanes(mean)):
         left = width - c
@@ -263,7 +272,9 @@ def tabulate_given(
         store(table, SHIFT * width + c, load(bias, c, left), left)
 
 
-def rescale(x: Array, mean: Array, variance: Array, weight: Array | None, bias: Array | None, eps: float) -> Any:
+def rescale(
+    x: Array, mean: Array, variance: Array, weight: Array | None, bias: Array | None, eps: float
+) -> Any:
     """Normalise by given statistics."""
     width, dtype = x.shape[1], x.dtype
     table, statistics = np.empty((1, 6, width), dtype), map(np.ascontiguousarray, (mean, variance))
