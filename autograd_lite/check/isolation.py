@@ -44,9 +44,8 @@ class Isolation(Client):
         self.touched: dict[int, Saved] = {}  # by the last call
         self.state: dict[int, Saved] = {}  # what each call starts from
         self.places: defaultdict[int, list[tuple[Module, str, Tensor]]] = defaultdict(list)
-        for module in LIVE:
-            for name, buffer in module.named_buffers(recurse=False, remove_duplicate=False):
-                self.places[id(buffer)].append((module, name, buffer))
+        for module, name, buffer in LIVE.buffers():
+            self.places[id(buffer)].append((module, name, buffer))
         self.random = copy.deepcopy(generator())
         self.position = self.random.bit_generator.state
         held = shared().bit_generator  # the function may have taken `ag.rng()` earlier

@@ -32,6 +32,9 @@ class Living:
     def __iter__(self) -> Iterator[Module]:
         return (module for reference in self.modules.valuerefs() if (module := reference()) is not None)
 
+    def buffers(self) -> Iterator[tuple[Module, str, Any]]:
+        return ((module, name, getattr(module, name, None)) for module in self for name in module._buffers)
+
 
 # Lets `explain` find a parameter's name, and `gradcheck` put running statistics back.
 LIVE = Living()

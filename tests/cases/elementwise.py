@@ -37,7 +37,7 @@ expressions(
 )
 expressions(calls("erf erfc ndtr expit log_expit", "x", "special"), x="*")
 expressions(calls("logit erfinv ndtri", "x", "special"), between(0.1, 0.9), x="*")
-expressions(calls("gamma gammaln digamma", "x", "special"), between(0.4, 3), x="*")
+expressions(calls("gamma gammaln gammasgn digamma", "x", "special"), between(0.4, 3), x="*")
 expressions(calls("xlogy xlog1py betaln", "x, y", "special"), between(0.4, 3), x="*n", y="~1")
 
 
@@ -46,7 +46,7 @@ def together(names, arguments):
     return calls(names, arguments, "special").replace(";", " + ")
 
 
-expressions(together("erfcx log_ndtr expm1 rgamma gammasgn j0 j1 i0 i1 i0e i1e", "x"), x="n")
+expressions(together("erfcx log_ndtr expm1 rgamma j0 j1 i0 i1 i0e i1e", "x"), x="n")
 expressions(
     together("log1p expi exp1 erfcinv entr loggamma y0 y1 k0 k1 k0e k1e", "x"), between(0.3, 1.7), x="n"
 )

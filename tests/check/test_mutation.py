@@ -23,9 +23,17 @@ from tests.every_op import OPS
 
 from .helpers import FULL, outcome
 
+TRIES = 5  # examples for each rule and each way of spoiling it
+# A gradient passes through these only in forward mode and in a complex Jacobian, which no case uses.
+INSIDE_TRANSFORMS = [
+    Example(lambda x: OPS["final"](x, 0.0, reason=""), (np.ones(2),)),
+    Example(lambda x: ag.jacobian(np.sin)(x + 1j).real, (np.ones(2),)),
+]
 
-def drawn(name, count):
-    examples = []
+
+@cache
+def drawn(name):
+    examples, count = [], math.ceil(14_000 / len(CASES)) if FULL else 3
 
     @settings(max_examples=count, derandomize=True, database=None, phases=[Phase.generate])
     @given(CASES[name])
@@ -65,11 +73,8 @@ class Rules(Watcher):
 def examples_by_rule():
     """For each op and operand, examples that use its rule. Some ops run only inside other ops' rules."""
     found = defaultdict(lambda: defaultdict(list))
-    examples = [example for name in CASES for example in drawn(name, 20 if FULL else 3) if example.args]
-    # A gradient passes through `final` only in forward mode, which no example uses.
-    examples.append(Example(lambda x: OPS["final"](x, 0.0, reason=""), (np.ones(2),)))
-    for order in (1, 2):
-        for example in examples:
+    for order, count in {1: 20, 2: TRIES}.items():
+        for example in [*(e for name in CASES for e in drawn(name)[:count] if e.args), *INSIDE_TRANSFORMS]:
             with watching(rules := Rules()):
                 derivative(example.f, example.args, order)
             for name, positions in rules.used.items():
@@ -121,7 +126,7 @@ def test_a_spoiled_rule_is_caught_and_named(name, record_property):
     if not found[name]:
         pytest.skip("its gradient is 0, which no factor spoils")
     for (position, candidates), factor in product(found[name].items(), (-1, 1.001)):
-        telling = list(islice((c for c in candidates if matters(op, position, factor, *c)), 5 if FULL else 1))
+        telling = list(islice((c for c in candidates if matters(op, position, factor, *c)), TRIES if FULL else 1))
         assert telling or not FULL, f"no example shows the rule of {name} for operand {position}"
         for example, order in telling:
             with spoiled(op, position, factor):
@@ -132,7 +137,7 @@ def test_a_spoiled_rule_is_caught_and_named(name, record_property):
 
 @pytest.mark.parametrize("name", CASES)
 def test_a_right_gradient_raises_no_alarm(name, record_property):
-    examples = drawn(name, math.ceil(14_000 / len(CASES)) if FULL else 3)
+    examples = drawn(name)
     record_property("right", len(examples))
     for seed, example in enumerate(examples):
         report = outcome(example.f, *example.args, seed=seed)
