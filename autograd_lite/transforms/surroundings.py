@@ -13,10 +13,14 @@ import operator
 import pickle
 import random
 import sys
+import weakref
+from array import ArrayType
 from collections import deque
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, MappingView
+from contextvars import ContextVar
 from itertools import chain
-from types import CellType, CodeType, FunctionType, MethodType, ModuleType
+from queue import SimpleQueue
+from types import CellType, CodeType, FunctionType, MappingProxyType, MethodType, ModuleType
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -27,8 +31,26 @@ from .signature import ATOMS
 
 LIBRARIES = frozenset({"autograd_lite", "numpy", "scipy", "pandas", "numba", *sys.stdlib_module_names})
 # What these give differs from call to call, with no state that could be watched.
-VOLATILE = frozenset({"default_rng", "RandomState", "urandom", "time", "perf_counter", "monotonic", "open"})
-REFLECTIVE = frozenset({"getattr", "vars", "__dict__"})
+VOLATILE = frozenset(
+    [
+        "default_rng",
+        "RandomState",
+        "SystemRandom",
+        "spawn",
+        "urandom",
+        "time",
+        "time_ns",
+        "perf_counter",
+        "monotonic",
+        "open",
+        "environ",
+        "getenv",
+        "globals",
+    ]
+)
+REFLECTIVE = frozenset({"getattr", "hasattr", "attrgetter", "vars", "__dict__"})
+STREAMS = (np.random.Generator, np.random.BitGenerator, np.random.RandomState, random.Random)
+CONTAINERS = (list, tuple, dict, set, frozenset, deque, MappingProxyType, MappingView)
 MISSING = object()
 MOST_ITEMS = 100_000
 
@@ -58,6 +80,8 @@ def names_in(code: CodeType) -> Names:
                 steps[position + 1 : position + 7]
             )
             (written if only_updates else read).add(step.argval)
+    if not REFLECTIVE.isdisjoint(read):  # it may name an attribute in a string
+        read |= {text for text in code.co_consts if isinstance(text, str)} - VOLATILE
     return Names(*map(frozenset, (read, written, variables, imports)))
 
 
@@ -124,7 +148,11 @@ class Surroundings:
         """Start watching `item`, and give what can be reached from it."""
         if isinstance(item, Tensor):
             self.tensors.append(item)
-        elif isinstance(item, (np.random.Generator, np.random.RandomState, random.Random)):
+            if "requires_grad" in self.read:  # it may decide whether the tensor is used at all
+                self.watch(operator.attrgetter("requires_grad"), item, True)
+        elif isinstance(item, (SimpleQueue, random.SystemRandom)):
+            self.volatile = True
+        elif isinstance(item, STREAMS):
             self.generators.append(item)
         elif isinstance(item, FunctionType):
             yield from self.visit_function(item)
@@ -140,16 +168,26 @@ class Surroundings:
             if not is_library(item):
                 yield from self.attributes(vars(item), everything=False)
                 yield from getattr(item, "__bases__", ())
-        elif isinstance(item, (list, tuple, dict, set, frozenset, deque)):
+        elif isinstance(item, CONTAINERS):
             items = contents(item)
             self.size += len(items)
             self.volatile |= self.size > MOST_ITEMS
             if not isinstance(item, (tuple, frozenset)):
                 self.containers.append((item, items))
             yield from (*items, type(item))
+            if hasattr(item, "__dict__"):
+                yield from self.attributes(vars(item), everything=False)
         elif isinstance(item, Iterator):
             self.volatile = True
-        elif isinstance(item, np.ndarray) or hasattr(type(item), "__array__"):
+        elif isinstance(item, weakref.ref):
+            yield self.watch(operator.call, item, True)
+        elif isinstance(item, ContextVar):
+            yield self.watch(item.get, MISSING, True)
+        elif isinstance(item, (ArrayType, bytearray, memoryview)) or hasattr(type(item), "__array__"):
+            if isinstance(item, np.ma.MaskedArray):
+                yield self.watch(np.ma.getmask, item, True)
+            for labels in ("index", "columns") if hasattr(item, "axes") else ():  # a frame's
+                self.watch(lambda name: getattr(item, name, None), labels, True)
             array = np.asarray(item)
             self.size += array.nbytes / 256
             self.volatile |= self.size > 100 * MOST_ITEMS or array.dtype == object
@@ -171,12 +209,14 @@ class Surroundings:
             yield self.watch(getter, key, name in names.read)
         yield from map(sys.modules.get, names.imports)
         yield from (function.__defaults__, function.__kwdefaults__)
+        yield from self.attributes(vars(function), everything=False)
 
     def visit_object(self, item: object) -> Iterator[object]:
         yield type(item)
         if (wrapped := inspect.getattr_static(item, "__wrapped__", None)) is not None:
             yield wrapped
-            return
+            if is_library(type(item)):
+                return
         # A library's methods are not followed, so they may read anything.
         theirs = any(
             is_library(kind)
@@ -187,7 +227,7 @@ class Surroundings:
         if hasattr(item, "__dict__"):
             yield from self.attributes(vars(item), theirs or not REFLECTIVE.isdisjoint(self.read), type(item))
         for name in chain.from_iterable(vars(kind).get("__slots__", ()) for kind in type(item).__mro__):
-            if name in self.read:
+            if name in self.read or (theirs and not name.startswith("__")):
                 yield self.watch(lambda name: getattr(item, name, None), name, True)
 
     def attributes(self, namespace: Any, everything: bool, kind: type | None = None) -> Iterator[object]:
@@ -201,6 +241,7 @@ class Surroundings:
             if everything or name in self.read or special or holds_state:
                 yield self.watch(namespace.get, name, True)
         if kind is not None:  # these may yet be set on the instance
+            self.watch(len, namespace, True)
             self.outlets += [functools.partial(namespace.get, name) for name in self.written - self.read]
             for name in filter(lambda name: name not in namespace and hasattr(kind, name), self.read):
                 if not callable(getattr(kind, name)):
@@ -249,7 +290,8 @@ def is_same(a: object, b: object) -> bool:
 
 
 def contents(container: Any) -> list[object]:
-    return [*container, *container.values()] if isinstance(container, dict) else [*container]
+    keyed = isinstance(container, (dict, MappingProxyType))
+    return [*container, *container.values()] if keyed else [*container]
 
 
 def nested_items(item: object, depth: int = 3) -> Iterator[object]:
@@ -260,6 +302,6 @@ def nested_items(item: object, depth: int = 3) -> Iterator[object]:
 
 
 def state_of(stream: Any) -> bytes:
-    if isinstance(stream, np.random.Generator):
-        return pickle.dumps(stream.bit_generator.state)
+    if isinstance(stream, (np.random.Generator, np.random.BitGenerator)):
+        return pickle.dumps(getattr(stream, "bit_generator", stream).state)
     return pickle.dumps(stream.get_state() if hasattr(stream, "get_state") else stream.getstate())

@@ -191,6 +191,38 @@ def test_it_sees_what_changes_around_it(monkeypatch):
     check()
 
 
+@pytest.mark.parametrize(
+    "setup, read, change",
+    [
+        ("c = Plain()", "getattr(c, 'k', 1)", "c.k = 2"),
+        ("Plain.k = 1", "getattr(Plain, 'k')", "Plain.k = 2"),
+        ("c = Plain(); c.k = 1", "operator.attrgetter('k')(c)", "c.k = 2"),
+        ("c = lambda: 0; c.k = 1", "c.k", "c.k = 2"),
+        ("c = type('List', (list,), {})(); c.k = 1", "c.k", "c.k = 2"),
+        ("c = Plain(); c.__wrapped__, c.k = abs, 1", "c.k", "c.k = 2"),
+        ("d = {'k': 1}; c = types.MappingProxyType(d)", "c['k']", "d['k'] = 2"),
+        ("d = {'k': 1}; c = d.values()", "sum(c)", "d['k'] = 2"),
+        ("c = array.array('d', [1])", "c[0]", "c[0] = 2"),
+        ("c = np.ma.array([1, 2], mask=[0, 0])", "c.sum()", "c.mask[0] = True"),
+        ("c = pandas.DataFrame({'a': [1], 'b': [2]})", "c['a'][0]", "c.columns = ['b', 'a']"),
+        ("c = contextvars.ContextVar('c')", "c.get(1)", "c.set(2)"),
+        ("d = Plain(); d.k = 1; c = weakref.ref(d)", "c().k", "d.k = 2"),
+        ("k = 1", "globals()['k']", "k = 2"),
+        ("c = nn.Module()", "len(list(c.parameters()))", "c.head = nn.Linear(1, 1)"),
+        ("c = nn.Linear(1, 1)", "sum(p.requires_grad for p in c.parameters())", "c.requires_grad_(False)"),
+    ],
+)
+def test_it_sees_state_however_it_is_kept(setup, read, change):
+    names = {"__name__": "user", "np": np, "nn": nn, "Plain": type("Plain", (), {})}
+    exec(f"import array, contextvars, operator, pandas, types, weakref\n{setup}", names)
+    f = eval(f"lambda x: x * {read}", names)
+    quick, before = ag.jit(f), f(X)
+    assert_same([quick(X), quick(X)], [before] * 2)
+    exec(change, names)
+    assert not np.array_equal(f(X), before)
+    assert_same(quick(X), f(X))
+
+
 def test_it_sees_a_module_imported_inside_it_and_not_a_global_named_like_an_attribute(monkeypatch):
     monkeypatch.setitem(sys.modules, "settings", module := ModuleType("settings"))
 
@@ -211,6 +243,8 @@ def test_it_sees_a_module_imported_inside_it_and_not_a_global_named_like_an_attr
     "noise",
     [
         lambda rng=np.random.default_rng(0): rng.normal(),  # noqa: B008
+        lambda bits=np.random.PCG64(0): np.random.Generator(bits).normal(),  # noqa: B008
+        lambda rng=np.random.default_rng(0): rng.spawn(1)[0].normal(),  # noqa: B008
         lambda: np.random.normal(),
         lambda: random.random(),
         lambda: ag.rng().normal(),
