@@ -7,7 +7,7 @@ operands, and refuses to meet other labels.
 from __future__ import annotations
 
 import sys
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from functools import cache
 from typing import Any
 
@@ -29,11 +29,43 @@ class Labelled(Tensor):
 
     def __array_function__(self, function: Any, types: Any, args: Any, kwargs: dict[str, Any]) -> Any:
         result = Tensor.__array_function__(self, function, types, args, kwargs)  # type: ignore[attr-defined]
+        if function.__name__ in REDUCTIONS:
+            return labelled(result, self.axes_after(*args[1:], **kwargs))
         return labelled(result, self.axes) if function.__name__ in KEEP_LABELS else result
 
+    def __getitem__(self, index: Any) -> Any:
+        if isinstance(index, Tensor) or getattr(index, "ndim", 0) != 1 or index.dtype != bool:
+            return Tensor.__getitem__(self, index)
+        check_pairs(zip(self.axes, getattr(index, "axes", ())))
+        mask = np.asarray(index)
+        return labelled(fresh(self)[mask], [self.axes[0][mask], *self.axes[1:]])
 
-KEEP_LABELS = """__neg__ __pos__ __abs__ abs astype clip copy cos cumprod cumsum exp log relu round sigmoid sin sqrt
-    tanh""".split()
+    def axes_after(self, axis: Any = None, *others: Any, **options: Any) -> Sequence[Any]:
+        """The labels that a reduction along one axis leaves."""
+        return [self.axes[1 - axis % 2]] if type(axis) is int and len(self.axes) == 2 else []
+
+
+KEEP_LABELS = [
+    "__neg__",
+    "__pos__",
+    "__abs__",
+    "abs",
+    "astype",
+    "clip",
+    "copy",
+    "cos",
+    "cumprod",
+    "cumsum",
+    "exp",
+    "log",
+    "relu",
+    "round",
+    "sigmoid",
+    "sin",
+    "sqrt",
+    "tanh",
+]
+REDUCTIONS = ["max", "mean", "min", "prod", "std", "sum", "var"]
 
 
 def labelled(result: Any, axes: Sequence[Any]) -> Any:
@@ -47,6 +79,18 @@ def labelled_method(name: str) -> Callable[..., Any]:
     return lambda self, *args, **kwargs: labelled(getattr(fresh(self), name)(*args, **kwargs), self.axes)
 
 
+def labelled_reduction(name: str) -> Callable[..., Any]:
+    def reduce(self: Labelled, *args: Any, **kwargs: Any) -> Any:
+        if name in ("std", "var") and "ddof" not in kwargs:
+            raise TypeError(
+                f"pandas's {name}() divides by n - 1 and a tensor's by n, and this tensor came from pandas: "
+                "pass ddof=1 or ddof=0"
+            )
+        return labelled(getattr(fresh(self), name)(*args, **kwargs), self.axes_after(*args, **kwargs))
+
+    return reduce
+
+
 def labelled_operator(ufunc: np.ufunc, reflected: bool) -> Callable[[Any, Any], Any]:
     return lambda self, other: self.__array_ufunc__(
         ufunc, "__call__", *(self, other)[:: -1 if reflected else 1]
@@ -55,6 +99,8 @@ def labelled_operator(ufunc: np.ufunc, reflected: bool) -> Callable[[Any, Any], 
 
 for _name in KEEP_LABELS:
     setattr(Labelled, _name, labelled_method(_name))
+for _name in REDUCTIONS:
+    setattr(Labelled, _name, labelled_reduction(_name))
 for _name, _ufunc in {
     "add": np.add,
     "sub": np.subtract,
@@ -89,12 +135,16 @@ def with_foreign(function: Callable[..., Any], ufunc: np.ufunc, inputs: Sequence
     else:
         kept = max(axes, key=len)
         pairs = [pair for own in axes for pair in zip(own[::-1], kept[::-1])]
+    check_pairs(pairs)
+    return labelled(function(*map(entries, inputs)), kept)
+
+
+def check_pairs(pairs: Iterable[tuple[Any, Any]]) -> None:
     if not all(ours.equals(theirs) for ours, theirs in pairs):
         raise ValueError(
             "these pandas operands have different labels. pandas would pair them by label, but a tensor "
             "pairs them by position: align them first, as in y.reindex(x.index), or pass y.to_numpy()"
         )
-    return labelled(function(*map(entries, inputs)), kept)
 
 
 def entries(item: Any) -> Any:

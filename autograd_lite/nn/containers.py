@@ -35,17 +35,6 @@ class Container(Module):
     def _items(self) -> dict[str, Any]:
         return {name: item for name, item in vars(self).items() if self._is_entry(item)}
 
-
-class OfParameters(Container):
-    _entry_kind = Tensor  # `functional_call` puts plain tensors in their place
-
-    def _entry(self, item: Any) -> Parameter:
-        if not isinstance(item, (Tensor, np.ndarray)):
-            raise TypeError(f"{type(self).__name__} holds parameters, tensors or arrays, not {item!r}")
-        return item if isinstance(item, Parameter) else Parameter(item)
-
-
-class ListContainer(Container):
     @cached_property
     def _entry_names(self) -> list[str]:
         """The names of the entries, kept so that indexing and appending take constant time."""
@@ -70,6 +59,20 @@ class ListContainer(Container):
             name: item for name, item in vars(self).items() if name != "_entry_names"
         }  # a copy makes its own
 
+    def __len__(self) -> int:
+        return len(self._entry_names)
+
+
+class OfParameters(Container):
+    _entry_kind = Tensor  # `functional_call` puts plain tensors in their place
+
+    def _entry(self, item: Any) -> Parameter:
+        if not isinstance(item, (Tensor, np.ndarray)):
+            raise TypeError(f"{type(self).__name__} holds parameters, tensors or arrays, not {item!r}")
+        return item if isinstance(item, Parameter) else Parameter(item)
+
+
+class ListContainer(Container):
     def _like(self, items: Iterable[Any]) -> Any:
         """A new container of these entries."""
         raise NotImplementedError
@@ -84,9 +87,6 @@ class ListContainer(Container):
         names = self._entry_names[start:]
         del self._entry_names[start:]
         return [vars(self).pop(name) for name in names]
-
-    def __len__(self) -> int:
-        return len(self._entry_names)
 
     def __iter__(self) -> Iterator[Any]:
         return map(vars(self).__getitem__, tuple(self._entry_names))
@@ -190,9 +190,6 @@ def free_key(container: Container, key: str) -> str:
 
 
 class DictContainer(Container):
-    def __len__(self) -> int:
-        return len(self._items())
-
     def __iter__(self) -> Iterator[str]:
         return iter(self._items())
 

@@ -72,7 +72,9 @@ def is_operand(item: object) -> bool:
 def untraced(function: Callable[..., Any], *args: Any, **kwargs: Any) -> Any:
     for key in kwargs:
         kwargs[key] = unwrapped(kwargs[key])
-    return function(*map(unwrapped, args), **kwargs)
+    result = function(*map(unwrapped, args), **kwargs)
+    # NumPy copies its operand's layout, which may be a kernel's.
+    return np.asarray(result, order="C") if type(result) is np.ndarray and "out" not in kwargs else result
 
 
 def reduction(function: Callable[..., Any]) -> Callable[..., Any]:

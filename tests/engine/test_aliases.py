@@ -63,7 +63,7 @@ def test_a_write_through_reshape_arrives_whatever_the_layout(make, batch):
         assert b[0, 0, 0, 1].item() == -9
         v = b.T
         v += 1
-    assert np.asarray(b.detach()).flags.c_contiguous
+    assert np.asarray(b.detach()).flags.c_contiguous and (b > 0).flags.c_contiguous
 
 
 def test_a_retained_gradient_follows_a_write():

@@ -54,6 +54,9 @@ def test_gradients_refuses_a_result_that_y_did_not_come_from(afterwards):
         lambda p, x, y: (p * x).clip(0, 5).abs().cumsum() - y,
         lambda p, x, y: np.round(np.clip(p * x, 0, 5)) - y,
         lambda p, x, y: x.to_frame() @ p[None] - y,
+        lambda p, x, y: (x.to_frame() * p).sum(axis=1) - y,
+        lambda p, x, y: np.mean(p * x.to_frame(), axis=1) - y,
+        lambda p, x, y: (p * x)[x > 1] - y[y > 2],
         lambda p, x, y: p * x.to_frame("a") - y.to_frame("a"),
     ],
 )
@@ -70,6 +73,14 @@ def test_pandas_operands_with_other_labels_are_refused(residual):
     assert ag.value_and_grad(f)(2.0, 2 * x)[0] == pytest.approx(f(np.array(2.0), 2 * x))
     with pytest.raises(ValueError, match="different labels"):
         ag.grad(f)(2.0, (2 * x).sort_index())
+
+
+def test_a_deviation_must_say_whether_it_is_that_of_pandas():
+    x = pd.Series([1.0, 2.0, 4.0])
+    with pytest.raises(TypeError, match="ddof"):
+        ag.grad(lambda p: (p * x).std())(2.0)
+    assert ag.grad(lambda p: (p * x).std(ddof=1))(2.0) == pytest.approx(x.std())
+    assert ag.grad(lambda p: np.std(p * x))(2.0) == pytest.approx(np.std(x))
 
 
 def test_frames_and_columns_are_operands_on_either_side():
