@@ -54,4 +54,6 @@ def times(matrix: Any, x: Array) -> Array:
     out = np.zeros((1 if by_rows else count, rows, *x.shape[1:]), x.dtype)
     sparse = matrix.indptr, matrix.indices, matrix.data, len(matrix.indptr) - 1, by_rows
     add_products(count, *sparse, np.ascontiguousarray(x), width, out, rows * width)
-    return out[0] if len(out) == 1 else np.add.reduce(out)  # type: ignore[no-any-return]
+    for other in out[1:]:
+        out[0] += other
+    return out[0]  # type: ignore[no-any-return]

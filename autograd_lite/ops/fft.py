@@ -84,8 +84,8 @@ from_half: Op = Op("irfft", from_half_forward, from_half_rule, **LINEAR)
 
 def resized(x: Array, axis: int, n: int) -> Array:
     """`x`, cut or padded with zeros to the length `n`."""
-    if n <= x.shape[axis]:
-        return x if n == x.shape[axis] else x[at_axis(axis, slice(n))]
+    if n < x.shape[axis]:
+        return x[at_axis(axis, slice(n))]
     zeros = np.zeros((*x.shape[:axis], n - x.shape[axis], *x.shape[axis + 1 :]), x.dtype)
     return np.concatenate([x, zeros], axis)
 
@@ -97,7 +97,8 @@ def transform(kind: str, a: Array, s: Any, axes: Any, norm: Norm | None) -> Any:
         raise ValueError(f"norm must be 'backward', 'ortho' or 'forward', not {norm!r}")
     if axes is None:
         axes = range(a.ndim) if s is None else range(-len(s), 0)
-    axes = tuple([normalize_axis_index(axis, a.ndim) for axis in axes])
+    shape = a.shape
+    axes = tuple([normalize_axis_index(axis, len(shape)) for axis in axes])
     s = [None] * len(axes) if s is None else list(s)
     if len(s) != len(axes):
         raise ValueError(f"s has {len(s)} lengths, but there are {len(axes)} axes to transform")
@@ -112,10 +113,11 @@ def transform(kind: str, a: Array, s: Any, axes: Any, norm: Norm | None) -> Any:
         )
     for axis, given in zip(axes, s):
         halved = kind == "ir" and axis == axes[-1]
-        own = 2 * (a.shape[axis] - 1) if halved and given is None else a.shape[axis]
+        own = 2 * (shape[axis] - 1) if halved and given is None else shape[axis]
         if (n := own if given in (None, -1) else operator.index(given)) < 1:
             raise ValueError(f"a Fourier transform needs at least 1 point, not {n}")
-        a = resized(a, axis, n // 2 + 1 if halved else n)
+        if (length := n // 2 + 1 if halved else n) != shape[axis]:
+            a = resized(a, axis, length)
     if kind == "ir":
         return from_half(a, axis=axes, n=n, norm=norm)
     if kind != "r":

@@ -33,8 +33,10 @@ class MetNaN(Exception):
 
 def any_nan(x: Array) -> Any:
     if type(x) is np.ndarray:
-        if x.size >= 2 * large.LARGE and x.flags.c_contiguous and kernels.serves(x.dtype, x.size // 8):
-            return np.bool(kernels.nans.has_nan(x))
+        if x.size >= 2 * large.LARGE and x.flags.c_contiguous:
+            x = x.view(x.real.dtype)  # both parts of a complex number
+            if kernels.serves(x.dtype, x.size // 8):
+                return np.bool(kernels.nans.has_nan(x))
         x = x.size and x.item(x.argmax())  # argmax stops at the first NaN
     return np.bool(x != x)
 
@@ -87,7 +89,8 @@ class Quick(Pass):
         g = self.keep(node, self.hooked[node]) if node in self.hooked else super().arrive(node, g)
         if node.hooks:
             self.hooked[node] = g
-        return g.conj() if is_complex and node.op else g  # type: ignore[no-any-return]
+        goes_on = is_complex and (node.parents if self.route is None else self.route.get(node))
+        return g.conj() if goes_on else g  # type: ignore[no-any-return]
 
     def gives_up(self, g: Array) -> bool:
         return bool(has_nan(constant(g)) if self.tensors else any_nan(g))
