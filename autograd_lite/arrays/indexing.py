@@ -95,7 +95,7 @@ def rows_of(table: Array, rows: Array) -> Array:
 
 def inside(table: Array, rows: Array) -> bool:
     """Kernels check no bounds. If these are broken, NumPy says how."""
-    return bool(-len(table) <= rows.min() and rows.max() < len(table))
+    return bool(-len(table) <= rows.item(rows.argmin()) and rows.item(rows.argmax()) < len(table))
 
 
 def assign_in_place(x: Array, values: Array, *arrays: Array, index: Any) -> Array:

@@ -4,7 +4,8 @@ from typing import Any
 
 import numpy as np
 
-from ...arrays import constant, fresh
+from ...arrays import constant
+from ...arrays.indexing import ARRAY, getitem
 from ...core import Tensor, as_tensor
 from ..inputs import floating, indices, within
 
@@ -13,7 +14,7 @@ def embedding(input: Any, weight: Any, padding_idx: int | None = None) -> Tensor
     """The rows of `weight` at `input`. The row at `padding_idx` gets no gradient."""
     table, what = floating(weight), "the indices into an embedding"
     rows = within(indices(input, what), low=0, high=len(table) - 1, what=what)
-    found = fresh(table[rows])
+    found: Tensor = getitem(table, rows, index=ARRAY)  # which is `table[rows]`, with less overhead
     if padding_idx is None:
         return found
     return as_tensor(np.where((rows == range(len(table))[padding_idx])[..., None], constant(found), found))
