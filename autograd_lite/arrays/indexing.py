@@ -119,8 +119,10 @@ def add_in_place(x: Array, values: Array, *arrays: Array, index: Any) -> Array:
 
 def add_rows(total: Array, rows: Array, values: Array, dtype: np.dtype[Any]) -> None:
     """`np.add.at` for whole rows, as of an embedding. NumPy's is quick only on one axis, and in one dtype."""
-    values, width = np.broadcast_to(values, rows.shape + total.shape[1:]), total.size // len(total)
-    if values.dtype == dtype and kernels.serves(dtype, values.size) and inside(total, rows):
+    shape, width = rows.shape + total.shape[1:], total.size // len(total)
+    if type(values) is not np.ndarray or values.shape != shape:
+        values = np.broadcast_to(values, shape)
+    if values.dtype == dtype and kernels.serves(dtype, 4 * values.size) and inside(total, rows):
         return kernels.rows.add(total, rows, values)  # type: ignore[no-any-return]
     positions = rows[..., None] * width + np.arange(width)
     values = values if total.dtype == dtype else values.astype(total.dtype)
