@@ -45,26 +45,9 @@ class Labelled(Tensor):
         return [self.axes[1 - axis % 2]] if type(axis) is int and len(self.axes) == 2 else []
 
 
-KEEP_LABELS = [
-    "__neg__",
-    "__pos__",
-    "__abs__",
-    "abs",
-    "astype",
-    "clip",
-    "copy",
-    "cos",
-    "cumprod",
-    "cumsum",
-    "exp",
-    "log",
-    "relu",
-    "round",
-    "sigmoid",
-    "sin",
-    "sqrt",
-    "tanh",
-]
+METHODS = """__neg__ __pos__ __abs__ abs astype clip copy cos cumprod cumsum exp log relu round sigmoid sin
+    sqrt tanh"""
+KEEP_LABELS = METHODS.split()
 REDUCTIONS = ["max", "mean", "min", "prod", "std", "sum", "var"]
 
 

@@ -13,6 +13,7 @@ from ..arrays.writes import hollow
 from ..core import Op, as_tensor
 from .arguments import tensors
 from .batching import Mapped
+from .blas import multiplied
 
 Labels = tuple[int, ...]  # one for each axis. The axes under an ellipsis get negative ones.
 
@@ -43,7 +44,7 @@ def contract_forward(a: Array, b: Array, left: Labels, right: Labels, result: La
 
     a, b = as_matrices(a, left, batch, rows, summed), as_matrices(b, right, batch, summed, columns)
     order = batch + rows + columns
-    out = (a @ b if summed else a * b).reshape([sizes[i] for i in order])
+    out = (multiplied(a, b) if summed else a * b).reshape([sizes[i] for i in order])
     return out.transpose([order.index(i) for i in result])[()]
 
 

@@ -95,6 +95,8 @@ def along(op: Callable[..., Any], x: Any, axis: Any, **params: Any) -> Any:
     x = as_tensor(x) if holds_tensor([x]) else numeric_array(x)
     if x.dtype.kind != "f":
         x = x.astype(np.float64)
+    if x.dtype == np.float16:  # a long row's total would overflow
+        return along(op, x.astype(np.float32), axis, **params).astype(np.float16)
     return op(x, axis=axes_of(x, axis), **params)
 
 

@@ -15,6 +15,7 @@ from ..arrays.parts import conj
 from ..core import Op, as_tensor
 from .arguments import implements_if_present, integers, tensors
 from .batching import Mapped, broadcasting
+from .blas import multiplied
 from .einsum import contracted, einsum
 
 SMALL = 1 << 18  # multiply-adds, which BLAS does on one thread
@@ -39,7 +40,8 @@ def kernel_multiplies(a: Array, b: Array) -> bool:
 
 
 def by_blas(a: Array, b: Array) -> Array:
-    return a.dot(b) if len(b) == 1 or a.size < 4096 else a @ b  # dot: less overhead, quick outer products
+    # dot has less overhead, and quick outer products.
+    return a.dot(b) if len(b) == 1 or a.size < 4096 else multiplied(a, b)
 
 
 def times(a: Array, b: Array, bias: Array = None) -> Array:
@@ -79,7 +81,7 @@ def product(a: Array, b: Array) -> Array:
         and kernel_multiplies(a, b)
     ):
         return kernels.product.matmul(a, b)
-    return a @ b
+    return multiplied(a, b)
 
 
 def matmul_left(g: Array, out: Array, a: Array, b: Array) -> Array:

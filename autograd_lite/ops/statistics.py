@@ -36,6 +36,8 @@ def dispersion(measure: Callable[..., Any]) -> Callable[..., Any]:
         if correction is not None and ddof:
             raise ValueError("ddof and correction mean the same: pass only one of them")
         a = floating(as_tensor(a, dtype))
+        if a.dtype == np.float16:  # its squares and their sum would overflow
+            a, dtype = a.astype(np.float32), np.float16
         axes = axes_of(a, axis)
         centre = a.mean(axes, keepdims=True, where=where) if mean is None else mean
         freedom = count_where(real(a), axes, where) - float(correction or ddof)

@@ -31,23 +31,8 @@ from .signature import ATOMS
 
 LIBRARIES = frozenset({"autograd_lite", "numpy", "scipy", "pandas", "numba", *sys.stdlib_module_names})
 # What these give differs from call to call, with no state that could be watched.
-VOLATILE = frozenset(
-    [
-        "default_rng",
-        "RandomState",
-        "SystemRandom",
-        "spawn",
-        "urandom",
-        "time",
-        "time_ns",
-        "perf_counter",
-        "monotonic",
-        "open",
-        "environ",
-        "getenv",
-        "globals",
-    ]
-)
+NOISE = {"default_rng", "RandomState", "SystemRandom", "spawn", "urandom"}
+VOLATILE = {*NOISE, "time", "time_ns", "perf_counter", "monotonic", "open", "environ", "getenv", "globals"}
 REFLECTIVE = frozenset({"getattr", "hasattr", "attrgetter", "vars", "__dict__"})
 STREAMS = (np.random.Generator, np.random.BitGenerator, np.random.RandomState, random.Random)
 CONTAINERS = (list, tuple, dict, set, frozenset, deque, MappingProxyType, MappingView)

@@ -56,7 +56,7 @@ def test_gradients_refuses_a_result_that_y_did_not_come_from(afterwards):
         lambda p, x, y: x.to_frame() @ p[None] - y,
         lambda p, x, y: (x.to_frame() * p).sum(axis=1) - y,
         lambda p, x, y: np.mean(p * x.to_frame(), axis=1) - y,
-        lambda p, x, y: (p * x)[x > 1] - y[y > 2],
+        lambda p, x, y: (p * x)[x < 3] - y[y < 6],
         lambda p, x, y: p * x.to_frame("a") - y.to_frame("a"),
     ],
 )

@@ -10,7 +10,7 @@ from ...arrays import Array, constant, within
 from ...core import RECORDER, Op, Tensor, as_tensor, interpreter, value_of
 from ...ops.batching import broadcasting
 from ...ops.fused import fused
-from ..inputs import InputError, alike, check_fraction
+from ..inputs import InputError, alike, check_fraction, widened
 from .activations import softmax
 from .dropout import draw_seed, dropped, threshold
 
@@ -71,6 +71,11 @@ def with_weights(
     query: Tensor, key: Tensor, value: Tensor, mask: Any, seed: Any, causal: bool, scale: float, p: float
 ) -> tuple[Tensor, Tensor]:
     """The result and the attention weights. `mask` is added to the scores, and `seed` is dropout's."""
+    if query.dtype == np.float16:  # it cannot hold the scores
+        out, weights = with_weights(
+            widened(query), widened(key), widened(value), mask, seed, causal, scale, p
+        )
+        return out.astype(np.float16), weights.astype(np.float16)
     pairs = query.shape[-2], key.shape[-2]
     if causal:
         mask = np.where(np.tri(*pairs, dtype=bool), query.dtype.type(0) if mask is None else mask, -np.inf)

@@ -7,7 +7,7 @@ import numpy as np
 from ...arrays import fresh
 from ...core import Tensor, as_tensor
 from ..habits import explains_keywords
-from ..inputs import InputError, alike, floating
+from ..inputs import InputError, alike, floating, widened
 from ..settings import NOT_NEGATIVE
 
 
@@ -39,6 +39,6 @@ def cosine_similarity(x1: Any, x2: Any, axis: int = 1, eps: float = 1e-8) -> Ten
         own = [1] * (len(shape) - x.ndim) + list(x.shape)
         if -len(shape) <= axis < len(shape):
             own[axis] = shape[axis]
-        return normalize(np.broadcast_to(x, own), 2, axis, eps)
+        return normalize(np.broadcast_to(widened(x), own), 2, axis, eps)
 
-    return as_tensor((unit(a) * unit(b)).sum(axis))
+    return as_tensor((unit(a) * unit(b)).sum(axis), a.dtype)
