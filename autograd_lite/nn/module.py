@@ -386,7 +386,13 @@ def walk(
 
 def tensors(root: Module, saved_only: bool = False, aliases: bool = False) -> Iterator[tuple[str, Tensor]]:
     """The parameters and buffers under each of their names, in the order of PyTorch's `state_dict()`."""
-    for path, module, own in walk(root, aliases=aliases):
+    return tensors_of(walk(root, aliases=aliases), saved_only)
+
+
+def tensors_of(
+    visits: list[tuple[str, Module, list[Member]]], saved_only: bool = False
+) -> Iterator[tuple[str, Tensor]]:
+    for path, module, own in visits:
         yield from ((path + name, item) for name, item, _ in own if not isinstance(item, Module))
         for name, persistent in module._buffers.items():
             if getattr(module, name, None) is not None and (persistent or not saved_only):

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from ..core import Tensor, as_tensor
-from .module import Module, attributes, tensors, walk
+from .module import Module, attributes, tensors_of, walk
 from .nesting import replaced
 
 
@@ -16,8 +16,13 @@ def functional_call(module: Module, params: Mapping[str, Any], /, *args: Any, **
 
     One name stands for all the names of a tied weight. Afterwards the module has its own tensors again.
     """
-    new = stand_ins(module, params)
-    owners = {id(owner): (owner, own) for _, owner, own in walk(module, aliases=True)}
+    if not isinstance(module, Module) or not isinstance(params, Mapping):
+        raise TypeError(
+            "functional_call needs a module and then a dict, such as dict(model.named_parameters())"
+        )
+    visits = walk(module, aliases=True)
+    new = stand_ins(module, dict(tensors_of(visits)), params)
+    owners = {id(owner): (owner, own) for _, owner, own in visits}
     with ExitStack() as restore:
 
         def swap(owner: Module, name: str, value: object) -> None:
@@ -34,13 +39,8 @@ def functional_call(module: Module, params: Mapping[str, Any], /, *args: Any, **
         return module(*args, **kwargs)
 
 
-def stand_ins(module: Module, params: Mapping[str, Any]) -> dict[int, Tensor]:
+def stand_ins(module: Module, own: Mapping[str, Tensor], params: Mapping[str, Any]) -> dict[int, Tensor]:
     """A tensor for each of `params`, by the id of the one that it replaces."""
-    if not isinstance(module, Module) or not isinstance(params, Mapping):
-        raise TypeError(
-            "functional_call needs a module and then a dict, such as dict(model.named_parameters())"
-        )
-    own = dict(tensors(module, aliases=True))
     new: dict[int, Tensor] = {}
     names: dict[int, str] = {}
     for name, given in params.items():

@@ -83,7 +83,14 @@ def batch_to_shape(op: Op, mapped: Mapped, x: Array, shape: tuple[int, ...]) -> 
     return op(with_rank(x, len(shape)), shape=(len(x), *shape))
 
 
-spread = Op("spread", large.filled, lambda g, out, x, shape: g, batch=batch_to_shape, **MOVES)
+def batch_spread(op: Op, mapped: Mapped, x: Array, shape: tuple[int, ...]) -> Any:
+    """NumPy is slow on short rows. With the examples innermost, the ops that follow get long ones."""
+    if len(shape) < 2 or shape[-1] >= min(len(x), 8):
+        return batch_to_shape(op, mapped, x, shape)
+    return np.moveaxis(op(np.moveaxis(with_rank(x, len(shape)), 0, -1), shape=(*shape, len(x))), -1, 0)
+
+
+spread = Op("spread", large.filled, lambda g, out, x, shape: g, batch=batch_spread, **MOVES)
 
 
 def sum_rule(g: Array, out: Array, x: Array, axis: Axes, keepdims: bool) -> Array:

@@ -51,6 +51,8 @@ has_nan = Op("has_nan", any_nan, batch=batch_nan)
 
 
 def quick_sum(grad: Array, axes: tuple[int, ...]) -> Array:
+    if isinstance(grad, Tensor) and grad.dtype in kernels.DTYPES:
+        return grad.sum(axes)  # one op, which does not drift
     found = large.reduced(np.add, grad, axes, False)
     return wide_sum(grad, axes) if found is None else found
 

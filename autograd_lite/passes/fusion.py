@@ -10,6 +10,7 @@ from ..core import JointOp
 from ..core.graph import Params
 from .watch import clients
 
+FOLD = 4  # a kernel pays sooner than usual, since each op of the definition would have to be traced
 LOOP = 1 / 8  # a kernel that is called for each example must save eight times what one call costs
 
 
@@ -36,5 +37,5 @@ class Kernel(JointOp):
             if client.examples:
                 mapped = list(map(client.varies, args))
                 if wanted or any(mapped):
-                    scale *= client.examples if self.folds(mapped, wanted, args, params) else LOOP
+                    scale *= FOLD * client.examples if self.folds(mapped, wanted, args, params) else LOOP
         return within(kernels.scale, scale, partial(self.when, *args, **params))

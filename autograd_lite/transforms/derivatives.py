@@ -9,21 +9,21 @@ from ..arrays import Array, constant, fresh, node_of, within
 from ..arrays.buffers import ordinary
 from ..arrays.modes import nested
 from ..arrays.tensor import last_used_node
-from ..core import Op, Tensor, as_tensor, recording, wrap
+from ..core import RECORDER, Op, Tensor, as_tensor, interpreter, recording, wrap
 from ..core.backward import ancestors
 from ..ops.complex import from_parts
 from ..ops.primitive import Primitive
 from ..passes import Sweeps, start_of
-from ..passes.discard import identity
+from ..passes.discard import any_nan, identity
 from ..passes.driver import check_real, ones_for
 from ..passes.routes import between
+from ..passes.stacked import is_mostly_elementwise, stacked_pass
 from .trace import Trace, holds_tensors, matching
 from .trees import branches, leaves, rebuild, tree_map
 from .vectorizing import Batched
 
 Function = Callable[..., Any]
-FEW = 8  # sweeps, which take less time than tracing one
-BLOCK = 1 << 25  # bytes of intermediate results
+FEW = 10  # sweeps, which take less time than tracing one
 Argnums = int | Sequence[int]
 
 
@@ -108,13 +108,17 @@ def jacobian(f: Function, argnums: Argnums = 0, has_aux: bool = False) -> Functi
             columns = sweep_basis(trace.pushforward(), xs, ys, trace.record, axis=-1)
             blocks = [list(row) for row in zip(*columns)]
         rows = [
-            [trace.export(block.reshape(y.shape + x.shape)) for x, block in zip(xs, row)]
+            [trace.export(shaped(block, y.shape + x.shape)) for x, block in zip(xs, row)]
             for y, row in zip(ys, blocks)
         ]
         found = rebuild(trace.output_tree, [rebuild(trace.input_tree, row) for row in rows])
         return (found, aux_of(trace)) if has_aux else found
 
     return evaluate
+
+
+def shaped(block: Array, shape: tuple[int, ...]) -> Array:
+    return block if block.shape == shape else block.reshape(shape)
 
 
 def users_ops_in(ys: Sequence[Tensor]) -> bool:
@@ -129,33 +133,59 @@ def sweep_basis(
     """For each start and each end, the sweeps of every unit vector, stacked along `axis`."""
     blocks = []
     for position, start in enumerate(starts):
+        if not record and (found := in_one_pass(sweep, position, start)) is not None:
+            blocks.append([np.moveaxis(stack, 0, axis) for stack in found] if axis else found)
+            continue
 
-        def one_sweep(unit: list[Tensor], position: int = position) -> list[Tensor]:
+        def one_sweep(unit: list[Tensor], position: int = position) -> list[Array]:
             seeds = [unit[0] if other == position else None for other in range(len(starts))]
-            return list(map(as_tensor, sweep(seeds, record)))
+            return sweep(seeds, record)
 
         both = [
-            [np.moveaxis(block, 0, axis) for block in on_basis(one_sweep, start, one)]
-            or [np.zeros(0)] * len(ends)
+            on_basis(one_sweep, start, one, axis) or [np.zeros(0)] * len(ends)
             for one in ((1, 1j) if start.dtype.kind == "c" else (1,))
         ]
         blocks.append([complex_block(a, b, axis) for a, b in zip(*both)] if both[1:] else both[0])
     return blocks
 
 
-def on_basis(function: Callable[[list[Tensor]], list[Tensor]], like: Tensor, one: complex) -> list[Array]:
+def in_one_pass(sweep: Sweeps, position: int, start: Tensor) -> list[Array] | None:
+    """The sweeps of every unit vector, stacked; or None if the graph does not suit, or they meet a NaN."""
+    root, size = sweep.roots[position], start.size
+    if (
+        size < 2
+        or root is None
+        or interpreter.get() is not RECORDER
+        or not is_mostly_elementwise(root[1], size)
+    ):
+        return None
+    found = stacked_pass(*root, np.eye(size).reshape(size, *start.shape), set(sweep.targets))
+    stacks = [found[x] if x in found else np.zeros((size, *shape), dtype) for x, shape, dtype in sweep.inputs]
+    return None if any(map(any_nan, stacks)) else stacks
+
+
+def on_basis(
+    function: Callable[[list[Tensor]], list[Array]], like: Tensor, one: complex, axis: int
+) -> list[Array]:
     """`function` of each unit vector, stacked. It is batched, in blocks small enough to stay in memory."""
 
-    def units(start: int, count: int) -> Tensor:
-        rows = np.eye(min(count, like.size - start), like.size, start, like.dtype)
-        return wrap((rows if one == 1 else rows * one).reshape(-1, *like.shape))
+    def units(start: int, *count: int) -> list[Tensor]:
+        rows = np.zeros((*count, *like.shape), like.dtype)
+        rows.reshape(-1)[start :: like.size + 1] = one
+        return [wrap(rows)]
 
-    if like.size <= FEW:
-        return [np.stack(parts) for parts in zip(*[function([units(i, 1)[0]]) for i in range(like.size)])]
-    batched = Batched(function, [units(0, 1)[0]], like.size)
-    count = max(BLOCK // (batched.program.nbytes + like.nbytes), 1)
-    blocks = [batched([units(start, count)], from_first=not start) for start in range(0, like.size, count)]
-    return [np.concatenate(parts) if parts[1:] else parts[0] for parts in zip(*blocks)]
+    if (size := like.size) == 1:
+        return function(units(0))
+    if size <= FEW:
+        return [np.stack(parts, axis) for parts in zip(*[function(units(i)) for i in range(size)])]
+    batched = Batched(lambda unit: [*map(as_tensor, function(unit))], units(0), size)
+    count = -(-size // -(-size // batched.block_size()))
+    with np.errstate(all="ignore"):  # as in any backward pass
+        blocks = [
+            batched(units(at, min(count, size - at)), from_first=not at) for at in range(0, size, count)
+        ]
+    stacks = [np.concatenate(parts) if parts[1:] else parts[0] for parts in zip(*blocks)]
+    return [np.moveaxis(stack, 0, axis) for stack in stacks] if axis else stacks
 
 
 def complex_block(along_real: Array, along_imag: Array, axis: int) -> Array:

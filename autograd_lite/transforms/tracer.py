@@ -67,8 +67,11 @@ class Tracer(Client):
         return result
 
     def program(self, outputs: Sequence[Tensor]) -> Program:
+        return self.whole_program(outputs).pruned()
+
+    def whole_program(self, outputs: Sequence[Tensor]) -> Program:
         refs = [self.ref(t) for t in outputs]
-        return Program(self.inputs, self.types, self.constants, self.nodes, self.instructions, refs).pruned()
+        return Program(self.inputs, self.types, self.constants, self.nodes, self.instructions, refs)
 
     def follow(self, value: Value, node: Node | None) -> int:
         slot, key, slots = len(self.types), id(value), self.slots
@@ -111,16 +114,24 @@ class Tracer(Client):
                     return self.outer.apply(op, operands, params)
                 return self.apply(op, as_operands(operands), params)
         slots, links, varying = self.slots, self.links, False
-        for x in operands:
+        refs, real = [*operands], []
+        for position, x in enumerate(operands):
             if isinstance(x, Tensor):
-                if id(value := read(x)) in slots or node_of(x) in links:
+                slot, node = slots.get(id(value := read(x))), node_of(x)
+                if slot is not None and node is None:  # the usual case in a backward pass
+                    refs[position], varying = Ref(slot, None), True
+                elif slot is not None or node in links:
                     varying = True
                 elif not self.examples:
                     self.strangers.append((weakref.ref(x), value))
         if not varying:
             return self.outer.apply(op, operands, params)
-        refs = [self.ref(x) if isinstance(x, Tensor) else x for x in operands]
-        real = [x for x, ref in zip(operands, refs) if self.is_tensor(ref)]
+        for position, x in enumerate(operands):
+            if isinstance(x, Tensor):
+                if (ref := refs[position]) is x:
+                    ref = refs[position] = self.ref(x)
+                if self.is_tensor(ref):
+                    real.append(x)
         mixed = real and op.elementwise and self.arrays
         if mixed and (weak := self.weakened(operands, refs, real)) is not None:
             return self.apply(op, weak, params)

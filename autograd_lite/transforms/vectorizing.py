@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import functools
+import math
 import sys
 from collections.abc import Callable, Sequence
 from contextlib import suppress
@@ -19,13 +20,17 @@ from ..core import RECORDER, Op, Tensor, as_tensor, interpreter, value_of, wrap
 from ..core.graph import Params
 from ..ops.batching import broadcasting
 from ..passes.watch import plain
-from .program import GuardFailed, Instruction, Ref, guard
+from .program import GuardFailed, Instruction, Program, Ref, guard
 from .signature import builder, flatten
 from .trace import holds_tensors
 from .tracer import Tracer
 from .trees import branches, leaves, tree_map
 
 Function = Callable[[list[Tensor]], list[Tensor]]
+# An instruction, which of its operands are mapped, and the slots that nothing after it reads.
+Step = tuple[Op, Sequence[Any], Params, Sequence[int], list[bool], list[int]]
+BLOCK = 1 << 25  # bytes of intermediate results
+PER_OP = 1 << 18  # bytes, on average
 
 
 class Batched:
@@ -40,7 +45,10 @@ class Batched:
             self.first = tracer.run(function, given)
         except TypeError:  # it may be only for want of plain numbers, as in np.linalg.det(np.array([[t]]))
             self.first, tracer.pure = function([t.copy() for t in example]), False
-        self.program = tracer.program(self.first)
+        self.program = tracer.whole_program(self.first)
+        self.watched = interpreter.get() is not RECORDER or any(
+            x.link is not None for x in self.program.outputs
+        )
         own = {id(t) for t in (*given, *self.first, *map(base_of, self.first))}
         self.pure = tracer.pure and all(t() is None or id(t()) in own for t in tracer.written)
 
@@ -50,11 +58,8 @@ class Batched:
         They are tensors, or plain arrays that nothing else holds.
         """
         if self.pure:
-            watched = interpreter.get() is not RECORDER or any(
-                x.link is not None for x in self.program.outputs
-            )
             with suppress(GuardFailed):  # the examples take different paths through the Python code
-                return self.on_tensors(batch) if watched else self.on_arrays(batch)
+                return self.on_tensors(batch) if self.watched else self.on_arrays(batch)
         return self.one_by_one(batch, from_first)
 
     def one_by_one(self, batch: Sequence[Tensor], from_first: bool) -> list[Array]:
@@ -75,14 +80,13 @@ class Batched:
             out = on_batch(instruction.op, mapped, operands, instruction.params, size)
             return tuple(map(as_tensor, out)) if type(out) is tuple else as_tensor(out)
 
-        return self.for_all(self.program.replay(batch, apply), size)
+        return self.for_all(self.pruned.replay(batch, apply), size)
 
     def on_arrays(self, batch: Sequence[Tensor]) -> list[Array]:
         """The same in less time, when nothing records or watches the ops."""
         size, program, constants = len(batch[0]), self.program, self.program.constants
         slots: dict[int, Any] = dict(enumerate(map(value_of, batch))) | constants
-        for (op, refs, params, results), done in zip(program.instructions, self.last_uses):
-            mapped = [type(x) is Ref and x.slot not in constants for x in refs]
+        for op, refs, params, results, mapped, done in self.steps:
             operands = [slots[x.slot] if type(x) is Ref else x for x in refs]
             for slot in done:
                 slots.pop(slot, None)
@@ -91,15 +95,48 @@ class Batched:
             out = on_batch(op, mapped, operands, params, size)
             for slot, value in zip(results, out if type(out) is tuple else [out]):
                 if slot not in done:
-                    slots[slot] = plain(value)
+                    slots[slot] = value if type(value) is np.ndarray else plain(value)
             out = value = operands = None
         found = self.for_all([slots[ref.slot] for ref in program.outputs], size)
         slots.clear()
         return [found[i] if is_private(found, i) else wrap(found[i]) for i in range(len(found))]
 
     @functools.cached_property
-    def last_uses(self) -> list[list[int]]:
-        return self.program.last_uses()
+    def pruned(self) -> Program:
+        return self.program.pruned()
+
+    @functools.cached_property
+    def steps(self) -> list[Step]:
+        """The instructions that the values of the results need."""
+        constants, needed, steps = self.program.constants, {ref.slot for ref in self.program.outputs}, []
+        for op, operands, params, results in reversed(self.program.instructions):
+            if op is guard or not needed.isdisjoint(results):
+                mapped, done = [], [slot for slot in results if slot not in needed]
+                for x in operands:
+                    mapped.append(type(x) is Ref and x.slot not in constants)
+                    if type(x) is Ref and x.slot not in needed:
+                        needed.add(x.slot)
+                        done.append(x.slot)
+                steps.append((op, operands, params, results, mapped, done))
+        return steps[::-1]
+
+    def block_size(self) -> int:
+        """How many examples to take at once: enough to pay for each op's Python, and few enough for the cache."""
+        sizes = [math.prod(shape) * dtype.itemsize for shape, dtype in self.program.types]
+        live = peak = total = sum(sizes[: self.program.inputs]) + 1
+        largest = shared = 0
+        for *_, results, _, done in self.steps:
+            for slot in results:
+                live, total, largest = live + sizes[slot], total + sizes[slot], max(largest, sizes[slot])
+            peak = max(peak, live)
+            for slot in done:
+                if slot in self.program.constants:
+                    shared = max(shared, sizes[slot])
+                else:
+                    live -= sizes[slot]
+        # A block reads a large matrix once, however many examples it multiplies.
+        quickest = max(len(self.steps) * PER_OP // total, 16 * (shared // (largest + 1)))
+        return max(min(quickest, BLOCK // (total if self.watched else peak)), 1)
 
     def for_all(self, results: Sequence[Array], size: int) -> list[Array]:
         return [

@@ -212,6 +212,24 @@ def test_kernels_give_what_a_loop_of_definitions_gives(layers, shape):
         assert_allclose(looped(ag.jit(curvature), xs[0]), second, atol=1e-7)
 
 
+@pytest.mark.filterwarnings("ignore:invalid value")
+@pytest.mark.parametrize("discards", [False, True])
+@pytest.mark.parametrize("shape", [(3,), (4, 3)])
+def test_the_jacobian_of_a_long_loop(shape, discards):
+    def f(x, rate):
+        state = x * np.ones(shape)
+        for _ in range(50):
+            state = state + rate * np.sin(state * x) / 50
+        return np.where(state > 0, np.sqrt(state), state) if discards else state.T[::-1]
+
+    x = np.array([0.3, -1.0, 2.0])
+    out, pullback = ag.vjp(f, x, 0.7)
+    rows = [pullback(unit.reshape(out.shape)) for unit in np.eye(out.size)]
+    for found, expected in zip(ag.jacobian(f, (0, 1))(x, 0.7), zip(*rows)):
+        assert np.isfinite(found).all()
+        assert_allclose(found.ravel(), np.ravel(expected), atol=1e-12)
+
+
 def test_results_share_no_memory():
     outside = np.ones(3)
     found = ag.vmap(lambda x: (x, y := x * 2, y, y[::-1], y.reshape(3, 1), outside))(XS)

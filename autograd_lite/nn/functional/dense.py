@@ -31,7 +31,7 @@ def bias_gradient(g: Array, out: Array, x: Array, weight: Array, bias: Array) ->
     g = rows(g)
     if type(g) is np.ndarray and (len(g) <= 1024 or kernel_multiplies(g.T[:1], g)):
         return times(ones((1, len(g)), g.dtype), g)[0]
-    return g
+    return g.sum(0) if isinstance(g, Tensor) and g.dtype != np.float16 else g
 
 
 def batch_affine(op: Op, mapped: Mapped, x: Array, weight: Array, bias: Array) -> Array:

@@ -13,6 +13,7 @@ from ...ops.elementwise import sigmoid
 from ...ops.fused import fused
 from ...ops.logspace import quick_log_softmax
 from ...ops.reductions import sum_over
+from ...passes.watch import is_batched
 from ..inputs import InputError, alike, check_choice, check_fraction, check_shape, floating, indices, within
 from .activations import log1p_exp, log_softmax
 
@@ -255,13 +256,16 @@ def nll_of_softmax(x: Array, labels: Array, ignore_index: int, mean: bool) -> Ar
 def logits_forward(x: Array, labels: Array, save: bool, ignore_index: int, mean: bool) -> tuple[Array, ...]:
     count = np.int64(np.count_nonzero(kept_labels(labels, x.shape[1], ignore_index)) or 1)
     found = kernels.softmax.cross_entropy(x, labels, ignore_index)
-    return x.dtype.type(np.add.reduce(found[0]) / count) if mean else found[0].astype(x.dtype), found, count
+    if mean:
+        return x.dtype.type(np.add.reduce(found[0]) / count), found.T, count
+    return found[0].astype(x.dtype), found.T
 
 
 def logits_backward(
     g: Array, out: Any, wanted: Any, x: Array, labels: Array, ignore_index: int, mean: bool
 ) -> Any:
-    return kernels.softmax.cross_entropy_vjp(g / out[2] if mean else g, out[1], x, labels, ignore_index), None
+    found = np.ascontiguousarray(out[1].T)
+    return kernels.softmax.cross_entropy_vjp(g / out[2] if mean else g, found, x, labels, ignore_index), None
 
 
 nll_of_logits = fused(
@@ -271,6 +275,7 @@ nll_of_logits = fused(
     logits_backward,
     lambda x, labels, **options: kernels.serves(x.dtype, 32 * x.size),
     reads_out=False,
+    samples=lambda x, labels, ignore_index, mean: 0 if mean else 2,
 )
 
 
@@ -283,9 +288,12 @@ def label_losses(
     if smoothing:  # which needs every log-probability
         rows = log_softmax(rows, 1)
     loss = nll if name == "nll_loss" or smoothing else nll_of_logits
-    losses = loss(rows, labels, ignore_index=int(ignore_index), mean=plain_mean)
+    alone = (
+        is_batched() and len(rows) == 1
+    )  # its loss is the mean, and the examples can be the rows of one call
+    losses = loss(rows, labels, ignore_index=int(ignore_index), mean=plain_mean and not alone)
     if plain_mean:
-        return as_tensor(losses)
+        return as_tensor(losses.sum() if alone else losses)
     kept: Any = labels != ignore_index
     shares = kept if weight is None else np.where(kept, weight[np.where(kept, labels, 0)], 0)
     if weight is not None:
