@@ -6,6 +6,8 @@ the table describes them: three lengths and a `depth`, then for each address the
 its step from block to block, and three strides.
 """
 
+from typing import Any
+
 ROW = 5
 DEPTH, OPERANDS = 3, 4  # places in a layout
 ARRAY, STEP, STRIDES, OPERAND = 0, 1, 2, 5  # places in an operand's part of it, and that part's length
@@ -28,3 +30,13 @@ GUARD, EXPECT, REPEAT, STOP = range(54, 58)
 
 # How a run ends. UNUSUAL values, such as a singular matrix or a stray index, are left to the ops themselves.
 DONE, GUARD_FAILED, UNUSUAL = range(3)
+
+RECENT = 3  # results on numbers that stay in registers
+
+
+def chained(code: Any, a: Any, b: Any = 0, c: Any = 0) -> Any:
+    """The code for arithmetic on numbers, up to PRODUCT_TIMES, whose operands were made so many rows ago.
+
+    0 stands for any other operand. These codes are negative.
+    """
+    return -1 - code - (PRODUCT_TIMES + 1) * (a + (RECENT + 1) * (b + (RECENT + 1) * c))

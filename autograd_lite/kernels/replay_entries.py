@@ -139,17 +139,17 @@ def from_libm(code: int, a: float, b: float) -> float:
     return math.hypot(a, b)
 
 
-@inline
+@subroutine
 def on_numbers(code: int, m: Pointer, a: float, b: float, c: float) -> Any:
+    if code < op.TO_SINGLE:
+        return first_lane(arithmetic(code, splat(m, a), splat(m, b), splat(m, c)))
     if code == op.EXP:
         return math.exp(a)
     if code == op.LOG:
         return math.log(a)
-    if code >= op.SIN:
-        return from_libm(code, np.float64(a), np.float64(b))
-    if code >= op.TO_SINGLE:
+    if code < op.SIN:
         return first_lane(function(code, m, splat(m, a)))
-    return first_lane(arithmetic(code, splat(m, a), splat(m, b), splat(m, c)))
+    return first_lane(splat(m, from_libm(code, np.float64(a), np.float64(b))))
 
 
 @inline
@@ -170,7 +170,7 @@ def by_entry(code: int, size: Size, out: Matrix, a: Matrix, b: Matrix) -> None:
 
 @inline
 def row_of(x: Matrix, i: int, scratch: Pointer) -> Any:
-    """An operand that is broadcast along the row becomes a vector in `scratch`, so one loop serves both kinds."""
+    """An operand that is broadcast along the row becomes a vector in `scratch`, so that one loop will do."""
     row = pointer(x[0], i * x[1])
     if x[2]:
         return row

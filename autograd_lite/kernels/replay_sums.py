@@ -1,4 +1,7 @@
-"""The replay loop's reductions, gathers and scatters. Sums go in short runs, added up in double precision."""
+"""The replay loop's reductions, gathers and scatters.
+
+Sums go in short runs, added up in double precision. A maximum may pass over NaN, which makes it quicker.
+"""
 
 import math
 from typing import Any
@@ -8,14 +11,20 @@ import numpy as np
 from .compiler import Pointer, inline
 from .maths import Vec
 from .replay_entries import Matrix, Size
-from .simd import astype, iota, lanes, largest, load, maximum, pointer, splat, store, total, where
+from . import simd
+from .simd import Emitter, astype, builtin, iota, lanes, load, pointer, splat, store, total, where
 
 RUN = 32  # terms that one lane adds in its own precision
 
 
+@builtin(lambda vector: vector.dtype)
+def greatest(e: Emitter) -> Any:
+    return simd.fold(e, lambda a, b: e.builder.select(e.builder.fcmp_ordered(">", a, b), a, b))
+
+
 @inline
 def combined(adds: bool, a: Any, b: Any) -> Vec:
-    return a + b if adds else maximum(a, b)
+    return a + b if adds else where(a > b, a, b)
 
 
 @inline
@@ -46,7 +55,7 @@ def reduce_rows(adds: bool, size: Size, out: Matrix, a: Matrix) -> None:
         rest = where(iota(x) < left, load(x, whole * step, left), 0.0 if adds else -math.inf)
         if whole:
             rest = combined(adds, rest, astype(fold(adds, x, whole, step, step), x.dtype))
-        out[0][i * out[1]] = total(rest) if adds else largest(rest)
+        out[0][i * out[1]] = total(rest) if adds else greatest(rest)
 
 
 @inline

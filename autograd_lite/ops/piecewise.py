@@ -77,8 +77,8 @@ def frexp(x: Array) -> tuple[Array, Array]:
 
 def share(wins: Array, a: Array, b: Array, g: Array) -> Array:
     """`g` where this operand wins, and half of it at a tie."""
-    tie = a == b
-    return g * (wins - 0.5 * tie).astype(g.dtype) if tie.any() else g * wins
+    tie, g = a == b, g * wins
+    return np.where(tie, 0.5 * g, g) if isinstance(tie, Tensor) or tie.any() else g  # jit would guard a look
 
 
 def choice(ufunc: np.ufunc, wins: Any) -> Op:

@@ -7,11 +7,11 @@ import numpy as np
 
 from ...kernels import opcodes as op
 from ...ops import determinant, einsum, linalg, products, triangles
-from .arithmetic import largest, total
+from .arithmetic import total
 from .builder import Builder, Place, Unsupported, shape_of
 from .layouts import SHORT, Layout, Sizes, View, broadcast_shapes, stretched
 from .moves import concatenate, getitem
-from .reductions import expect, expect_below, reduced
+from .reductions import expect, expect_below, largest, reduced
 from .rules import lowers
 
 BY_ENTRY, MOST_WORK = 8, 1 << 20  # multiply-adds. Beyond the most, BLAS and the thread pool are quicker

@@ -11,7 +11,7 @@ from ...ops import elementwise, lengths, logspace, piecewise, powers, reductions
 from ...passes.discard import has_nan
 from .builder import FEW, Builder, Place, Unsupported, shape_of, size_of
 from .layouts import Sizes, memory_order, walk
-from .reductions import count_of, expect, expect_below, negated, reduced, smallest
+from .reductions import count_of, expect, expect_below, expect_numbers, largest, negated, reduced, smallest
 from .rules import key_of, lowers
 
 Axes = Sizes | None
@@ -155,11 +155,6 @@ def total(b: Builder, x: Place, axis: Axes = None, keepdims: bool = False) -> Pl
     return reduced(b, op.ADD, x, axis, keepdims)
 
 
-@lowers(reductions.largest, exact=True)
-def largest(b: Builder, x: Place, axis: Axes = None, keepdims: bool = False) -> Place:
-    return reduced(b, op.MAXIMUM, x, axis, keepdims)
-
-
 @lowers(reductions.average)
 def mean(b: Builder, x: Place, axis: Axes, keepdims: bool) -> Place:
     return b.each(op.DIVIDE, total(b, x, axis, keepdims), b.number(count_of(x, axis)))
@@ -178,21 +173,29 @@ def axes_in(x: Place, axis: Any) -> Axes:
     return None if axis is None or not rank else tuple(int(i) % rank for i in np.ravel(axis))
 
 
+@lowers(np.count_nonzero, exact=True)
+def count_nonzero(b: Builder, x: Place, axis: Any = None, keepdims: bool = False) -> Place:
+    return total(b, truth(b, x), axes_in(x, axis), keepdims)
+
+
 @lowers(np.any, exact=True)
 def any_(b: Builder, x: Place, axis: Any = None, keepdims: bool = False) -> Place:
-    return largest(b, truth(b, x), axes_in(x, axis), keepdims)
+    return truth(b, count_nonzero(b, x, axis, keepdims))
 
 
 @lowers(np.all, exact=True)
 def all_(b: Builder, x: Place, axis: Any = None, keepdims: bool = False) -> Place:
-    return b.each(op.EQUAL, largest(b, b.each(op.EQUAL, x, b.zero), axes_in(x, axis), keepdims), b.zero)
+    return b.each(op.EQUAL, total(b, b.each(op.EQUAL, x, b.zero), axes_in(x, axis), keepdims), b.zero)
 
 
 lowers(reductions.smallest, exact=True)(smallest)
-lowers(np.count_nonzero, exact=True)(
-    lambda b, x, axis=None, keepdims=False: total(b, truth(b, x), axes_in(x, axis), keepdims)
-)
-lowers(has_nan, exact=True)(lambda b, x: b.each(op.NOT_EQUAL, peak := largest(b, x), peak))
+lowers(reductions.largest, exact=True)(largest)
+
+
+@lowers(has_nan, exact=True)
+def no_nan(b: Builder, x: Place) -> Place:
+    expect_numbers(b, x)
+    return b.zero
 
 
 @lowers(scans.running_sum)
@@ -206,10 +209,11 @@ def cumsum(b: Builder, x: Place, axis: int) -> Place:
 
 def below_peak(b: Builder, x: Place, axis: Axes) -> tuple[Place, Place, Place]:
     """The peak, `x` less that, and the sum of its exponentials."""
-    peak = largest(b, x, axis, True)
-    expect_below(b, peak, math.inf)
+    peak = reduced(b, op.MAXIMUM, x, axis, True)
     below = b.each(op.SUBTRACT, x, peak)
-    return peak, below, total(b, b.each(op.EXP, below), axis, True)
+    mass = total(b, b.each(op.EXP, below), axis, True)
+    expect_numbers(b, mass)  # an infinite peak has conventions of its own
+    return peak, below, mass
 
 
 @lowers(logspace.normalized)
@@ -234,7 +238,7 @@ def logsumexp(b: Builder, x: Place, axis: Axes, keepdims: bool) -> Place:
 def norm(b: Builder, x: Place, divisor: Place, axis: Axes, keepdims: bool) -> Place:
     """The op itself takes over where squares overflow or underflow."""
     squares, info = total(b, b.each(op.MULTIPLY, x, x), axis, True), np.finfo(b.dtype)
-    is_zero = b.each(op.EQUAL, largest(b, b.each(op.ABSOLUTE, x), axis, True), b.zero)
+    is_zero = b.each(op.EQUAL, total(b, b.each(op.ABSOLUTE, x), axis, True), b.zero)
     expect(b, b.each(op.ADD, is_zero, b.each(op.LESS, b.number(float(info.tiny / info.eps)), squares)))
     expect_below(b, squares, math.inf)
     root = b.one if b.value_at(divisor) == 1 else b.each(op.SQRT, divisor)

@@ -25,6 +25,19 @@ class Run(NamedTuple):
     writes: list[int]
 
 
+def chained(columns: Numbers) -> Numbers:
+    """Give arithmetic on numbers the codes that take recent results from registers."""
+    codes, outs = columns[:, 0], columns[:, 1]
+    hot, ages = codes <= op.PRODUCT_TIMES, np.zeros((len(columns), 3), np.int64)
+    unbroken = hot.copy()  # these rows, and those since the one that is looked at, are all such arithmetic
+    for age in range(1, op.RECENT + 1):
+        held = unbroken[age:] & (codes[:-age] < op.GUARD)
+        ages[age:][held[:, None] & (columns[age:, 2:] == outs[:-age, None]) & (ages[age:] == 0)] = age
+        unbroken[age:] &= hot[:-age]
+    np.copyto(codes, op.chained(codes, *ages.T), where=hot)
+    return columns
+
+
 class Assembly:
     def __init__(self, b: Builder, results: Iterable[int]) -> None:
         rows, reads = needed(b, results)
@@ -126,7 +139,7 @@ class Assembly:
         columns[:, 0] = codes
         kept = np.ones(len(rows), bool)
         kept[[*dropped]] = False
-        self.table = np.concatenate([[0, *records], columns[kept].ravel()], dtype=np.int32)
+        self.table = np.concatenate([[0, *records], chained(columns[kept]).ravel()], dtype=np.int32)
         ends = [0, *kept.cumsum()[[turn for turn, _, _ in stretches]].tolist()]
         self.runs = [Run(1 + len(records) + op.ROW * end, *own[1:]) for end, own in zip(ends, stretches)]
 

@@ -120,6 +120,9 @@ class Builder:
         found = self.constants.get(x >> SHIFT) if isinstance(x, int) else None
         return None if isinstance(found, np.ndarray) else found
 
+    def is_inside(self, x: Place) -> bool:
+        return not isinstance(x, View) or x.at >> SHIFT not in self.outside
+
     # From one form to another
 
     def offsets(self, x: View) -> NDArray[np.int32]:
@@ -312,6 +315,8 @@ class Builder:
         return self.plain(out)
 
     def control(self, code: int, a: int = 0, b: int = 0) -> None:
+        if code == op.GUARD and a == b:
+            return
         if (key := (code, a, b)) not in self.known or code == op.STOP:
             self.known[key] = None
             self.rows.append((code, 0, a, b, 0, None))

@@ -11,7 +11,7 @@ import numpy as np
 from ...kernels import opcodes as op
 from ...ops.plain import Plain
 from ..program import Instruction, Program, Ref, guard
-from .arithmetic import CODES, ON_TRUTHS, largest
+from .arithmetic import CODES, ON_TRUTHS, total
 from .builder import FEW, SHIFT, SMALL, Builder, Place, Unsupported, shape_of, size_of
 from .layouts import Sizes, View, remembered
 from .moves import INDEXED, Fixed
@@ -87,9 +87,9 @@ class Placement:
                 self.call(instruction)
             else:
                 if results and results[0] in outputs:
-                    self.export(results[0])
+                    self.export(results[0], True)
         for ref in program.outputs:
-            self.export(ref.slot)
+            self.export(ref.slot, True)
         self.stop()
 
     # Into the loop
@@ -181,16 +181,16 @@ class Placement:
             raise Unsupported
         x, expected = (self.load(ref.slot) for ref in operands)
         if size_of(x) > FEW:
-            x, expected, shape = largest(b, b.each(op.NOT_EQUAL, x, expected)), b.zero, ()
+            x, expected, shape = total(b, b.each(op.NOT_EQUAL, x, expected)), b.zero, ()
         for pair in zip(b.listed(x, shape), b.listed(expected, shape)):
             b.control(op.GUARD, *pair)
 
     # Out of it
 
-    def export(self, slot: int) -> None:
+    def export(self, slot: int, is_output: bool = False) -> None:
         if slot in self.arrays:
             return
-        if slot in self.views:
+        if slot in self.views and not (is_output and self.b.is_inside(self.places[slot])):
             self.call(self.views[slot])
             return
         out = self.b.empty(self.types[slot][0])

@@ -7,20 +7,20 @@ import numpy as np
 
 from ...kernels import opcodes as op
 from ...kernels.large import runs
-from .builder import FEW, Builder, Place, shape_of, size_of
+from .builder import FEW, TINY, Builder, Place, shape_of, size_of
 from .layouts import Layout, Sizes, View, dense, memory_order, remembered
 
 CODES = {op.ADD: (op.SUM_ROWS, op.SUM_COLUMNS), op.MAXIMUM: (op.MAX_ROWS, op.MAX_COLUMNS)}
 
 
 def reduced(b: Builder, code: int, x: Place, axis: Sizes | None = None, keepdims: bool = False) -> Place:
-    """`x` folded with ADD, MAXIMUM or, if it is small, any other instruction."""
+    """`x` folded with ADD, MAXIMUM or, if it is small, any other instruction. A maximum may miss NaN."""
     if isinstance(x, int):
         return x
     axes = tuple(range(len(x.shape))) if axis is None else axis
     kept = tuple([1 if i in axes else n for i, n in enumerate(x.shape)])
     shape = kept if keepdims else tuple([n for i, n in enumerate(x.shape) if i not in axes])
-    if size_of(x) <= FEW or code not in CODES:
+    if size_of(x) <= (TINY if isinstance(x, View) else FEW) or code not in CODES:
         rows = b.cells(x).transpose(sorted(range(len(kept)), key=axes.__contains__))
         totals = [reduce(partial(b.scalar, code), row) for row in rows.reshape(math.prod(kept), -1).tolist()]
         return b.plain(np.array(totals).reshape(shape))
@@ -65,7 +65,7 @@ def reduction_plan(shape: Sizes, strides: Sizes, axes: Sizes) -> tuple[Sizes, Si
     new = tuple([1 if axis in taken else n for axis, n in enumerate(shape)])
     left = tuple([axis for axis in order if axis not in taken])
     out = dense(new, left)
-    walked = runs([shape[i] for i in left], [out[i] for i in left], [strides[i] for i in left])
+    walked = runs(*[tuple([own[i] for i in left]) for own in (shape, out, strides)])
     walked.insert(len(walked) - (stride != 1), (count, 0, stride))
     lengths, *steps = zip(*walked)
     return new, left, count, stride, Layout(lengths, (*steps, *[(0,) * len(walked)] * 2))
@@ -76,19 +76,32 @@ def negated(b: Builder, x: Place) -> Place:
     return b.each(op.MULTIPLY, x, b.number(-1.0))
 
 
+def largest(b: Builder, x: Place, axis: Sizes | None = None, keepdims: bool = False) -> Place:
+    if size_of(x) > TINY:
+        expect_numbers(b, x)
+    return reduced(b, op.MAXIMUM, x, axis, keepdims)
+
+
 def smallest(b: Builder, x: Place, axis: Sizes | None = None, keepdims: bool = False) -> Place:
-    if size_of(x) <= FEW:
+    if size_of(x) <= TINY:
         return reduced(b, op.MINIMUM, x, axis, keepdims)
-    return negated(b, reduced(b, op.MAXIMUM, negated(b, x), axis, keepdims))
+    return negated(b, largest(b, negated(b, x), axis, keepdims))
 
 
 def expect(b: Builder, truths: Place) -> None:
     """Unless they all hold, the loop gives up, and the ops themselves give the answer or the error."""
-    b.control(op.EXPECT, b.view(smallest(b, truths)).at)
+    if not isinstance(truths, int):
+        truths = b.each(op.EQUAL, reduced(b, op.ADD, truths), b.number(size_of(truths)))
+    b.control(op.EXPECT, b.view(truths).at)
 
 
 def expect_below(b: Builder, x: Place, limit: float) -> None:
-    expect(b, b.each(op.LESS, reduced(b, op.MAXIMUM, b.each(op.ABSOLUTE, x)), b.number(limit)))
+    expect(b, b.each(op.LESS, b.each(op.ABSOLUTE, x), b.number(limit)))
+
+
+def expect_numbers(b: Builder, x: Place) -> None:
+    """That there is no NaN. A sum finds out quickest, though it also gives up on opposite infinities."""
+    expect(b, b.each(op.EQUAL, total := reduced(b, op.ADD, x), total))
 
 
 def count_of(x: Place, axis: Sizes | None) -> int:
