@@ -71,7 +71,7 @@ def on_jax():
 
 
 def ready(f):
-    """It waits for one result, which is cheaper than `jax.block_until_ready`: all come from one computation."""
+    """It waits for one result, as all come from one computation. `jax.block_until_ready` costs more."""
 
     def call(*args):
         out = first = f(*args)
@@ -178,4 +178,8 @@ ROWS = [
     Gradient("200 springs", s.springs),
     Gradient("Gaussian process, 12 points", s.gaussian_process),
     Gradient("neural ODE, 20 RK4 steps", s.neural_ode),
+    Gradient("epidemic, 500 Euler steps", s.epidemic),
+    Gradient("Van der Pol, 1,000 Euler steps", s.van_der_pol),
+    Gradient("Kalman filter on a number, 300 steps", s.local_level),
+    Gradient("10 stiffening springs, 300 steps", s.spring_chain),
 ]

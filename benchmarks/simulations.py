@@ -1,6 +1,6 @@
 """Functions to differentiate under `jit`, written once for every library.
 
-Each takes a kit and gives `f` with its arguments. `kit.scan` is `lax.scan` in JAX, and a plain loop elsewhere.
+Each takes a kit and gives `f` with its arguments. `kit.scan` is `lax.scan` in JAX, elsewhere a plain loop.
 """
 
 from itertools import pairwise
@@ -221,3 +221,51 @@ def neural_ode(kit):
         return (kit.scan(lambda y, _: rk4(lambda y: network(kit.xp, layers, y), y, 0.05), y, 20) ** 2).sum()
 
     return f, dense_layers(2, 32, 2), normal(16, 2)
+
+
+def epidemic(kit):
+    def f(p, cases):
+        def step(state, seen):
+            well, ill, cost = state
+            new = p[0] * well * ill
+            return well - 0.1 * new, ill + 0.1 * (new - p[1] * ill), cost + (ill - seen) ** 2
+
+        return kit.scan(step, (1 - p[2], p[2], 0.0), cases)[2]
+
+    return f, np.array([0.4, 0.1, 0.01]), normal(500, scale=0.1)
+
+
+def van_der_pol(kit):
+    def f(p):
+        def step(state, _):
+            x, v = state
+            return x + 0.01 * v, v + 0.01 * (p[2] * (1 - x * x) * v - x)
+
+        return kit.scan(step, (p[0], p[1]), 1000)[0] ** 2
+
+    return f, np.array([1.0, 0.0, 1.5])
+
+
+def local_level(kit):
+    def f(p, data):
+        def step(state, seen):
+            level, variance, cost = state
+            spread, error = variance + p[0] + p[1], seen - level
+            gain = (variance + p[0]) / spread
+            return level + gain * error, gain * p[1], cost + kit.xp.log(spread) + error**2 / spread
+
+        return kit.scan(step, (0 * p[0], p[1], 0.0), data)[2]
+
+    return f, np.array([0.1, 1.0]), normal(300)
+
+
+def spring_chain(kit):
+    def f(stiffness, x):
+        def step(state, _):
+            x, v = state
+            v = v - 0.05 * (stiffness * x + 0.1 * x**3)
+            return x + 0.05 * v, v
+
+        return (kit.scan(step, (x, 0 * x), 300)[0] ** 2).sum()
+
+    return f, 1 + normal(10) ** 2, normal(10)

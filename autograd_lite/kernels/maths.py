@@ -26,7 +26,7 @@ Vec = Any  # a `simd.Vector`, which exists only in compiled code
 
 # log(2) in two parts. The first is so short that its product with an exponent is exact.
 LN2_HIGH, LN2_LOW = 0.693145751953125, 1.4286068203094173e-06
-# pi / 2 in three parts, of which two have exact products with the quarter turns in any angle up to the largest.
+# pi / 2 in three parts, of which two have exact products with the quarter turns in the largest angle.
 HALF_PI, LARGEST_ANGLE = (1.5707963267341256, 6.077100506303966e-11, 2.0222662487959506e-21), 1e6
 
 

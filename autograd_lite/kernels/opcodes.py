@@ -11,6 +11,9 @@ from typing import Any
 ROW = 5
 DEPTH, OPERANDS = 3, 4  # places in a layout
 ARRAY, STEP, STRIDES, OPERAND = 0, 1, 2, 5  # places in an operand's part of it, and that part's length
+# Arithmetic on one run of the arena needs no layout. It is `code + FLAT + (strides << 8) + (length << 11)`,
+# with a bit for the stride of each operand.
+FLAT = 64
 SCRATCH = 48  # entries at the start of the arena, which hold three vectors
 
 # Entry by entry. The fused ones round twice, as the separate ops would. A truth is 0 or 1.

@@ -78,6 +78,16 @@ def on_matrices(m: Pointer, arrays: int, row: Pointer, layout: Pointer, block: i
     return True
 
 
+@subroutine
+def on_runs(m: Pointer, row: Pointer) -> None:
+    stay_apart()
+    code, strides, length = row[0] & op.FLAT - 1, row[0] >> 8, row[0] >> 11
+    a, b = (pointer(m, row[2]), 0, strides & 1), (pointer(m, row[3]), 0, strides >> 1 & 1)
+    by_vector(
+        code, m, (1, length), (pointer(m, row[1]), 0, 1), a, b, (pointer(m, row[4]), 0, strides >> 2 & 1)
+    )
+
+
 def loop(table: Pointer, m: Pointer, arrays: int, start: int) -> int:
     """Run from `start` to the next STOP, and say how it ended. The arena `m` is the first of `arrays`."""
     row, block, last = pointer(table, start), 0, m[0]
@@ -85,7 +95,9 @@ def loop(table: Pointer, m: Pointer, arrays: int, start: int) -> int:
         if row[0] < 0:
             row = chain(row, m, last)
         code, out, a, b = row[0], row[1], row[2], row[3]
-        if code > op.STOP:
+        if code & op.FLAT:
+            on_runs(m, row)
+        elif code > op.STOP:
             layout = pointer(table, code >> 8)
             for batch in range(layout[0]):
                 if not on_matrices(m, arrays, row, layout, block, batch):

@@ -1,4 +1,4 @@
-"""The replay loop's products and factorizations, for matrices so small that a call to BLAS would cost more."""
+"""The replay loop's products and factorizations, for matrices so small that calling BLAS would cost more."""
 
 import math
 
@@ -62,7 +62,7 @@ def moved(x: Matrix, i: int, j: int) -> Matrix:
 
 @subroutine
 def matmul(size: Size, depth: int, out: Matrix, a: Matrix, b: Matrix, c: Matrix) -> None:
-    """`a @ b + c`, where entries of a row lie together in all but `a`. If they do not in `c`, it is left out."""
+    """`a @ b + c`, where a row's entries lie together in all but `a`. If `c`'s do not, it is left out."""
     (rows, columns), step = size, lanes(b[0])
     if rows == 1:
         for j in range(0, columns, 4 * step):

@@ -28,7 +28,7 @@ FORMULAS: dict[int, Any] = {
 
 @builtin(lambda row, m, last: types.CPointer(row.dtype))
 def chain(e: Emitter) -> Any:
-    """chain(row, m, last): run rows for as long as they are such arithmetic, and give the first that is not."""
+    """chain(row, m, last): run rows while they are such arithmetic, and give the first that is not."""
     do, (first, m, last) = e.builder, e.values
     entry, top, end = do.block, do.append_basic_block(), do.append_basic_block()
     do.branch(top)
@@ -45,7 +45,9 @@ def chain(e: Emitter) -> Any:
         for ages in product(range(op.RECENT + 1), repeat=formula.__code__.co_argcount - 1):
             switch.add_case(I32(op.chained(code, *ages)), block := do.append_basic_block())
             do.position_at_end(block)
-            out = formula(do, *[recent[age - 1] if age else do.load(address(i)) for i, age in enumerate(ages, 2)])
+            out = formula(
+                do, *[recent[age - 1] if age else do.load(address(i)) for i, age in enumerate(ages, 2)]
+            )
             do.store(out, address(1))
             for phi, value in zip((row, *recent), (do.gep(row, [I32(op.ROW)]), out, *recent)):
                 phi.add_incoming(value, block)

@@ -8,10 +8,10 @@ from typing import Any
 
 import numpy as np
 
+from . import simd
 from .compiler import Pointer, inline
 from .maths import Vec
 from .replay_entries import Matrix, Size
-from . import simd
 from .simd import Emitter, astype, builtin, iota, lanes, load, pointer, splat, store, total, where
 
 RUN = 32  # terms that one lane adds in its own precision

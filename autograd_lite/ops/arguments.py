@@ -6,8 +6,10 @@ from typing import Any
 
 import numpy as np
 
+from .. import kernels
 from ..arrays import FUNCTIONS, Array
 from ..core import Tensor, as_tensor
+from ..passes.watch import is_traced
 
 
 def implements_if_present(name: str, function: Callable[..., Any]) -> None:
@@ -53,3 +55,8 @@ def at_axis(axis: int, index: Any) -> tuple[Any, ...]:
     if axis < 0:
         return (..., index, *[slice(None)] * (-1 - axis))
     return (*[slice(None)] * axis, index)
+
+
+def worth_a_kernel(x: Array, passes: int) -> bool:
+    """Under `jit`, the replay loop runs a small job's definition quicker than Python calls a kernel."""
+    return kernels.serves(x.dtype, passes * x.size) and (x.size > 1 << 13 or not is_traced())

@@ -19,7 +19,7 @@ KEPT_ARENA = 1 << 28  # bytes; a larger one is given back after each call
 
 
 def compiled(program: Program, example: Sequence[Value]) -> Function:
-    """A function from inputs like these to the outputs, each a new array in C order. It may raise GuardFailed."""
+    """A function from such inputs to the outputs, each a new array in C order. It may raise GuardFailed."""
     if not kernels.serves(DOUBLE, kernels.WORTH_COMPILING):
         return op_by_op(program)
     awkward = [slot for slot, x in enumerate(example) if x.size > AWKWARD and not x.flags.c_contiguous]
@@ -144,8 +144,13 @@ def owner(x: Any) -> Any:
 
 def own(x: Any, taken: set[int], constants: set[int]) -> Any:
     """An output as an array that only the caller has. It is copied only if it is not that already."""
-    if type(x) is np.ndarray and x.ndim and x.flags.carray and type(base := owner(x)) is np.ndarray:
-        if base.flags.owndata and base.size == x.size and id(base) not in taken and id(base) not in constants:
-            taken.add(id(base))
-            return x
+    whole = type(x) is np.ndarray and x.ndim and x.flags.carray and type(base := owner(x)) is np.ndarray
+    if (
+        whole
+        and base.flags.owndata
+        and base.size == x.size
+        and not (id(base) in taken or id(base) in constants)
+    ):
+        taken.add(id(base))
+        return x
     return np.array(x, order="C")[()]

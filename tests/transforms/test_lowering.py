@@ -47,8 +47,9 @@ def check(f, traced, *others, inside=True, relative=False):
             assert_array_equal(x, y)
 
 
-UNARY = """negative positive abs sign floor ceil trunc rint sqrt square reciprocal exp expm1 log log1p log2 log10 tanh
-    sin cos tan arcsin arccos arctan sinh cosh arcsinh arctanh isnan isinf isfinite logical_not"""
+UNARY = """negative positive abs sign floor ceil trunc rint sqrt square reciprocal exp expm1 log log1p
+    log2 log10 tanh sin cos tan arcsin arccos arctan sinh cosh arcsinh arctanh
+    isnan isinf isfinite logical_not"""
 BINARY = """add subtract multiply divide maximum minimum less less_equal greater greater_equal equal not_equal
     logical_and logical_or power hypot arctan2 logaddexp"""
 

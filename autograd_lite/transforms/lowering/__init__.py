@@ -1,7 +1,7 @@
 """Lowering a program to the replay loop, which Numba compiles once for all programs.
 
-`placement` picks the ops that the loop does, and each one's rule writes instructions with a `Builder`. `passes`
-improves them, and `assembly` lays out the table and the arena. Other ops are called between runs of the loop.
+`placement` picks the ops that the loop does, and each one's rule writes instructions with a `Builder`.
+`passes` improves them, and `assembly` lays out the table and the arena. Other ops are called between runs.
 """
 
 from collections import Counter

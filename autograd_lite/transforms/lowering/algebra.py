@@ -63,7 +63,8 @@ def product(b: Builder, x: View, y: View, bias: View | None, batch: Sizes) -> Vi
         """A matrix that is used again and again, as in a loop, is soon worth transposing."""
         if z.strides[-1] == 1 or z.shape[-1] == 1:
             return 0
-        b.known["uses", z] = uses = b.known.get(("uses", z), 0) + 1
+        uses: int = b.known.get(("uses", z), 0) + 1
+        b.known["uses", z] = uses
         return 2 * z.shape[-1] * depth / uses**2
 
     def vectors(length: int) -> int:

@@ -1,6 +1,7 @@
 """Rules for the ops that work entry by entry, and for reductions."""
 
 import math
+from collections.abc import Callable
 from functools import partial
 from typing import Any
 
@@ -102,7 +103,7 @@ for key, rule in {
 }.items():
     lowers(key, exact=True)(rule)
 # What these ops mean when their result is a truth.
-ON_TRUTHS = {
+ON_TRUTHS: dict[object, Callable[..., Place]] = {
     np.invert: lambda b, x: b.each(op.SUBTRACT, b.one, x),
     **dict.fromkeys([np.bitwise_and, key_of(elementwise.multiply)], partial(instruction, op.MULTIPLY)),
     **dict.fromkeys([np.bitwise_or, key_of(elementwise.add)], partial(instruction, op.MAXIMUM)),

@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 
 from ...kernels import opcodes as op
 from .builder import OFFSET, SHIFT, TAKE_OVER, Builder, Row, Unsupported
-from .layouts import record
+from .layouts import encoded
 from .passes import blocked, fused, needed
 
 LINE = 64  # bytes; vectors load quickest from a multiple of this
@@ -48,7 +48,7 @@ class Assembly:
         self.encode(b, rows, columns, places, dropped)
 
     def allocate(self, b: Builder, columns: Numbers) -> tuple[Numbers, set[int]]:
-        """Where each buffer starts, and the copies that proved needless. Arrays reuse the room of dead ones."""
+        """Where each buffer starts, and the copies that proved needless. Arrays reuse dead ones' room."""
         buffers, sizes, turns = columns[:, 1:] >> SHIFT, np.array(b.sizes), np.arange(len(columns))
         first, last = np.full(len(sizes), len(columns)), np.full(len(sizes), -1)
         starts, ends = turns.repeat(4).reshape(-1, 4), turns.repeat(4).reshape(-1, 4)
@@ -130,8 +130,7 @@ class Assembly:
             if (layout := row[5]) is not None:
                 code = op.COPY if row[0] == TAKE_OVER else row[0]
                 if (word := known.get(key := (code, layout, arrays.get(turn, (0, 0, 0, 0))))) is None:
-                    word = known[key] = code + (len(records) + 1 << 8)
-                    records += record(*key)
+                    word = known[key] = encoded(*key, records)
                 codes[turn] = word
         if len(records) >= 1 << 23:
             raise Unsupported

@@ -1,8 +1,8 @@
 """Writing instructions for the replay loop, on values that are only addresses.
 
 An address is a buffer's number, shifted, plus an offset. Buffers get their real places later, and each is
-written by one op, so work that was done before can be looked up. A value is one address if it is a number, an
-array of addresses if it has few entries, and otherwise a `View`. Moving entries about therefore emits nothing.
+written by one op, so work that was done before can be looked up. A value is one address if it is a number,
+an array of addresses if it has few entries, and otherwise a `View`. So moving entries about emits nothing.
 """
 
 from __future__ import annotations
@@ -62,7 +62,7 @@ def counting(bits: int) -> NDArray[np.int32]:
 
 @remembered
 def offsets(start: int, shape: Sizes, strides: Sizes, size: int) -> NDArray[np.int32]:
-    """A view's offsets in a buffer of this size, as a NumPy view. NumPy can then work out where entries move."""
+    """A view's offsets in a buffer of this size, as an array on which NumPy can work out a move."""
     return np.ndarray(shape, np.int32, counting(size.bit_length()), 4 * start, [4 * s for s in strides])
 
 

@@ -99,14 +99,17 @@ def merged(layout: Layout) -> Layout:
     return layout._replace(shape=shape, strides=tuple(strides))
 
 
-def record(code: int, layout: Layout, arrays: Sequence[int]) -> list[int]:
-    """A layout as the loop reads it."""
+def encoded(code: int, layout: Layout, arrays: Sequence[int], records: list[int]) -> int:
+    """An instruction's first word. If it needs its layout, that is added to `records`, which start at 1."""
     if code < op.SUM_ROWS:
         layout = merged(layout)
-        out, *others = (own[-1] for own in layout.strides)
-        layout = layout._replace(depth=int(code >= op.POWER or out != 1 or not set(others) <= {0, 1}))
-    missing = 3 - len(layout.shape)
-    numbers = [*[1] * missing, *layout.shape, layout.depth]
+        out, a, b, c = (own[-1] for own in layout.strides)
+        if code >= op.POWER or out != 1 or not {a, b, c} <= {0, 1}:
+            layout = layout._replace(depth=1)
+        elif len(layout.shape) == 1 and layout.shape[0] < 1 << 20 and not any((*arrays, *layout.steps)):
+            return code + op.FLAT + (a + 2 * b + 4 * c << 8) + (layout.shape[0] << 11)
+    missing, start = 3 - len(layout.shape), len(records) + 1
+    records += [*[1] * missing, *layout.shape, layout.depth]
     for array, step, strides in zip(arrays, layout.steps, layout.strides):
-        numbers += [array, step, *[0] * missing, *strides]
-    return numbers
+        records += [array, step, *[0] * missing, *strides]
+    return code + (start << 8)

@@ -116,7 +116,7 @@ def getitem(b: Builder, x: Place, *arrays: Any, index: Any) -> Place:
 
 
 def positions(b: Builder, x: View, arrays: Sequence[Any], index: Any) -> Place:
-    """The offsets from the start of `x` that an index from data picks. The loop checks no bounds, so this does."""
+    """The offsets in `x` that an index from data picks. The loop checks no bounds, so this does."""
     parts = index if isinstance(index, tuple) else (index,)
     places = [i for i, part in enumerate(parts) if part is indexing.ARRAY]
     if places[-1] - places[0] >= len(places) or any(part is None or type(part) is int for part in parts):

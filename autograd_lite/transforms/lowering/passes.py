@@ -3,6 +3,7 @@
 import math
 from collections import Counter
 from collections.abc import Iterable
+from typing import Literal
 
 from ...kernels import opcodes as op
 from .builder import OFFSET, SHIFT, Builder, Row
@@ -39,11 +40,12 @@ def fused(rows: list[Row], reads: list[int]) -> list[Row]:
         code, to, a, b, _, layout = row
         if code in FUSED:
             for position, (x, other) in enumerate(((a, b), (b, a))):
-                if x in single and (source := single[x][1])[0] == op.MULTIPLY:
-                    if (both := joined(layout, source[5], position, True)) is not False:
-                        out[single[x][0]] = None
-                        row = FUSED[code][position], to, source[2], source[3], other, both
-                        break
+                if x not in single or (source := single[x][1])[0] != op.MULTIPLY:
+                    continue
+                if (both := joined(layout, source[5], position, True)) is not False:
+                    out[single[x][0]] = None
+                    row = FUSED[code][position], to, source[2], source[3], other, both
+                    break
         elif code == op.COPY and a in single:
             position, source = single[a]
             if source[0] != op.COPY and (both := joined(layout, source[5], 0, False)) is not False:
@@ -56,7 +58,9 @@ def fused(rows: list[Row], reads: list[int]) -> list[Row]:
 
 
 @remembered
-def joined(reader: Layout | None, source: Layout | None, position: int, three: bool) -> Layout | bool | None:
+def joined(
+    reader: Layout | None, source: Layout | None, position: int, three: bool
+) -> Layout | Literal[False] | None:
     """The layout of both in one, or False if the reader does not take the entries just as they were made."""
     if reader is None or source is None:
         return None if reader is source else False
@@ -74,8 +78,10 @@ class Chain:
     def __init__(self, shape: tuple[int, ...]) -> None:
         self.shape = shape
         self.rows: list[Row] = []
+        self.layouts: list[Layout] = []
         self.uses: dict[int, set[object]] = {}  # for each buffer, the ways in which it is walked
         self.written: set[int] = set()
+        self.made: list[int] = []  # those that it writes before it reads them
 
     def takes(self, row: Row, layout: Layout) -> bool:
         if layout.shape != self.shape:
@@ -89,6 +95,9 @@ class Chain:
 
     def add(self, row: Row, layout: Layout) -> None:
         self.rows.append(row)
+        self.layouts.append(layout)
+        if row[1] >> SHIFT not in self.uses and row[1] not in row[2:5]:
+            self.made.append(row[1] >> SHIFT)
         self.written.add(row[1] >> SHIFT)
         for at, strides in zip(row[1:5], layout.strides):
             self.uses.setdefault(at >> SHIFT, set()).add((at, strides))
@@ -99,7 +108,7 @@ class Chain:
         return row[0] < op.GUARD and touched[0] not in self.uses and self.written.isdisjoint(touched)
 
     def in_blocks(self, b: Builder, reads: list[int], block: int) -> list[Row]:
-        """A loop over blocks of the outermost axis, then the rest. What only the chain reads stays in cache."""
+        """A loop over blocks of the first axis, then the rest. What only the chain reads stays in cache."""
         inner = math.prod(self.shape[1:])
         length = max(block // inner, 1)
         length -= length % 16 if length > 16 else 0  # so that blocks start where vectors do
@@ -108,14 +117,12 @@ class Chain:
             return self.rows
         inside = Counter(at >> SHIFT for row in self.rows for at in row[2:5])
         size = inner * self.shape[0]
-        own = [i for i in self.written if inside[i] == reads[i] and b.sizes[i] == size and i not in b.outside]
-        own = [
-            i for i in own if next(k for row in self.rows for k in (2, 3, 4, 1) if row[k] >> SHIFT == i) == 1
-        ]
+        own = [i for i in self.made if inside[i] == reads[i] and b.sizes[i] == size and i not in b.outside]
         rows: list[Row] = []
         for start, n in ((0, length), (count * length, rest))[: 1 + bool(rest)]:
             moved = {i: b.buffer(n * inner) for i in own}
-            for code, *addresses, layout in self.rows:
+            for row, layout in zip(self.rows, self.layouts):
+                code, addresses = row[0], row[1:5]
                 strides = [
                     0 if at >> SHIFT in moved else own[0] for at, own in zip(addresses, layout.strides)
                 ]

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Collection
+from collections.abc import Callable, Collection
 from typing import Any
 
 import numpy as np
@@ -50,7 +50,7 @@ def working_dtype(*operands: Any) -> np.dtype[Any]:
 
 
 class Placement:
-    """Goes through a program once. `calls` has the ops that run outside the loop, and None for each run of it."""
+    """`calls` has the program's ops that run outside the loop, and None for each run of it."""
 
     def __init__(self, program: Program, awkward: Collection[int]) -> None:
         self.program, self.types = program, program.types
@@ -119,6 +119,7 @@ class Placement:
         if len(results) != 1 or not fits(self.b.dtype, kind := self.types[results[0]]):
             raise Unsupported
         b, key, dtype = self.b, key_of(own), kind[1]
+        rule: Callable[..., Place]
         if dtype == TRUTH and key in ON_TRUTHS:
             rule, exact, whole = ON_TRUTHS[key], True, False
         elif key in RULES:
@@ -134,12 +135,12 @@ class Placement:
         ):
             raise Unsupported
         values, indices = operands[: INDEXED.get(key)], operands[INDEXED.get(key, len(operands)) :]
-        given = [self.types[x.slot][1] if type(x) is Ref else type(x) for x in values if x is not None]
+        given: list[Any] = [
+            self.types[x.slot][1] if type(x) is Ref else type(x) for x in values if x is not None
+        ]
         working = dtype if dtype.kind == "f" or own.selects else working_dtype(*given)
-        if (
-            working == DOUBLE != b.dtype
-            or ((indices or key in INDEXED)
-            and not np.can_cast(working_dtype(*given), dtype, "same_kind"))
+        if working == DOUBLE != b.dtype or (
+            (indices or key in INDEXED) and not np.can_cast(working_dtype(*given), dtype, "same_kind")
         ):
             raise Unsupported
         places = [self.operand(x, working) for x in values] + [*map(self.index, indices)]
