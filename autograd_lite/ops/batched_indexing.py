@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from ..arrays import Array
-from ..arrays.indexing import ARRAY, IN_PLACE, added_at, getitem, joined, setitem, split
+from ..arrays.indexing import ARRAY, IN_PLACE, added_at, getitem, joined, last_writes, setitem, split
 from ..arrays.writes import hollow
 from ..core import Op, Tensor, value_of
 from .batching import Mapped, all_mapped, size_of, with_rank
@@ -59,6 +59,13 @@ def batch_write(op: Op, mapped: Mapped, x: Array, values: Array, *arrays: Array,
     return op(x, np.moveaxis(values, destination, source) if source else values, *places, index=where)
 
 
-getitem.batch = batch_read
+def batch_last_writes(op: Op, mapped: Mapped, *arrays: Array, index: Any, shape: tuple[int, ...]) -> Any:
+    size = size_of(mapped, arrays)
+    where, source, destination = batch_index(index, arrays, mapped, size, len(shape))
+    where, places = split(where)
+    return np.moveaxis(op(*places, index=where, shape=(size, *shape)), source, destination)
+
+
+getitem.batch, last_writes.batch = batch_read, batch_last_writes
 for write in (setitem, added_at, *IN_PLACE.values()):
     write.batch = batch_write

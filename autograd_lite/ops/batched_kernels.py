@@ -11,7 +11,7 @@ from ..core import Op
 from ..core.graph import Params
 from ..passes.fusion import Kernel
 from ..passes.traced import whole_vjp
-from .batching import Mapped, all_mapped, as_samples, broadcasting, by_example, size_of
+from .batching import Mapped, all_mapped, as_samples, broadcasting, by_example, on_stacks, size_of
 
 
 def examples_of(mapped: Mapped, operands: Sequence[Array]) -> list[Array]:
@@ -32,7 +32,8 @@ def batch_vjp(
 ) -> Any:
     start, size = 1 + max(results, 1), size_of(mapped, operands)
     examples = examples_of(mapped[start:], operands[start:])
-    if op.built_in and (op.batch is broadcasting or op.elementwise) and len(set(map(np.ndim, examples))) == 1:
+    broadcasts = (op.batch is broadcasting or op.elementwise) and len(set(map(np.ndim, examples))) == 1
+    if op.built_in and (broadcasts or op.batch is on_stacks):
         stacks = [x if x is None else stack for x, stack in zip(operands, all_mapped(mapped, operands))]
         return vjp(*stacks, op=op, results=results, wanted=wanted, params=params)
     if not isinstance(op, Kernel) or not (count := op.folds(mapped[start:], wanted, examples, params)):

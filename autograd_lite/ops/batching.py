@@ -63,6 +63,11 @@ def broadcasting(op: Op, mapped: Mapped, *operands: Array, **params: Any) -> Any
     return op(*[with_rank(x, rank) if is_mapped else x for x, is_mapped in zip(operands, mapped)], **params)
 
 
+def on_stacks(op: Op, mapped: Mapped, *operands: Array, **params: Any) -> Any:
+    """For an op that takes stacks, if all its operands are stacked alike."""
+    return op(*all_mapped(mapped, operands), **params)
+
+
 def over_axes(op: Op, mapped: Mapped, x: Array, *others: Array, axis: Any, **params: Any) -> Any:
     """For an op that works along `axis` of its first operand: an int, a tuple, or None for all."""
     if any(mapped[1:]):

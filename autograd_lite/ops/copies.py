@@ -9,7 +9,7 @@ from ..arrays import Array, implements
 from ..arrays.indexing import MOVES
 from ..core import Op, as_tensor, value_of
 from .arguments import at_axis, integers, tensors
-from .batching import over_axes
+from .batching import Mapped, over_axes
 from .indexing import gather, positions_along
 from .shape import broadcast, copied, reshaped
 
@@ -48,13 +48,17 @@ def repeat(a: Array, repeats: Any, axis: int | None = None) -> Any:
     return repeated(a, (1,) * a.ndim, tuple(inner))
 
 
+def batch_roll(op: Op, mapped: Mapped, x: Array, shift: Any, axis: Any) -> Any:
+    if axis is None:
+        return op(x.reshape(len(x), x.size // len(x)), shift=shift, axis=(1,)).reshape(x.shape)
+    return over_axes(op, mapped, x, axis=axis, shift=shift)
+
+
 rolled: Op = Op(
     "roll",
     np.roll,
     lambda g, out, x, shift, axis: rolled(g, shift=tuple(-step for step in shift), axis=axis),
-    batch=lambda op, mapped, x, shift, axis: (
-        NotImplemented if axis is None else over_axes(op, mapped, x, axis=axis, shift=shift)
-    ),
+    batch=batch_roll,
     **MOVES,
 )
 

@@ -10,6 +10,7 @@ import numpy as np
 from ..arrays import Array
 from ..arrays.indexing import getitem
 from ..core import Op, value_of
+from .batching import on_stacks
 from .shape import reshaped
 from .ties import final
 
@@ -46,6 +47,7 @@ checked = Op(
     check_rule,
     lambda g, out, x, a, **params: np.zeros_like(a),
     selects=True,
+    batch=on_stacks,
 )
 undefined = Op(
     "undefined",

@@ -15,7 +15,7 @@ from ..arrays.writes import hollow
 from ..core import Op, Tensor, value_of
 from ..core.graph import NUMBERS, holds_tensor
 from ..passes.watch import is_traced
-from .batching import Mapped, over_axes
+from .batching import Mapped, broadcasting, over_axes
 
 UFUNCS = """equal not_equal less less_equal greater greater_equal isnan isinf isfinite signbit logical_and
     logical_or logical_not logical_xor bitwise_and bitwise_or bitwise_xor invert left_shift right_shift
@@ -51,8 +51,37 @@ def as_numpy(function: Callable[..., Any]) -> Callable[..., Any]:
     return forward
 
 
+def batch_order(op: Op, mapped: Mapped, x: Tensor, *others: Any, axis: Any = -1, **params: Any) -> Any:
+    axis = others[0] if others else axis
+    return (
+        NotImplemented
+        if any(mapped[1:]) or others[1:] or axis is None
+        else over_axes(op, mapped[:1], x, axis=int(axis), **params)
+    )
+
+
+def looks_up(position: int) -> Callable[..., Any]:
+    """For a function that looks up each entry of one operand in another, which the examples must share."""
+
+    def batch(op: Op, mapped: Mapped, *operands: Any, **params: Any) -> Any:
+        return op(*operands, **params) if mapped[position] and sum(mapped) == 1 else NotImplemented
+
+    return batch
+
+
+BATCH: dict[Any, Callable[..., Any]] = {
+    **dict.fromkeys([np.where, np.nan_to_num, np.isclose, np.isposinf, np.isneginf], broadcasting),
+    np.argsort: batch_order,
+    np.searchsorted: looks_up(1),
+    np.digitize: looks_up(0),
+    np.isin: looks_up(0),
+}
+
+
 def on_values(function: Callable[..., Any], traced: Callable[..., Any] | None = None) -> Callable[..., Any]:
-    op = Plain(function.__name__, function, elementwise=isinstance(function, np.ufunc))
+    op = Plain(
+        function.__name__, function, elementwise=isinstance(function, np.ufunc), batch=BATCH.get(function)
+    )
     run = traced or (lambda *args, **kwargs: op(*map(constant, args), **kwargs))
 
     def call(*args: Any, **kwargs: Any) -> Any:

@@ -14,6 +14,7 @@ from ..arrays import Array, node_of
 from ..arrays.parts import real
 from ..core import Op
 from ..passes import backpropagate
+from .batching import on_stacks
 
 probing = ContextVar("probing", default=False)
 
@@ -68,7 +69,7 @@ def refuse(g: Array, out: Array, x: Array, source: Array, reason: str) -> Array:
 
 
 # `x`, which raises if it is ever differentiated with respect to `source`.
-final = Op("final", lambda x, source, reason: x, lambda g, out, x, source, reason: g, refuse)
+final = Op("final", lambda x, source, reason: x, lambda g, out, x, source, reason: g, refuse, batch=on_stacks)
 
 # Zeros that move as `x` does, but can be differentiated only once.
 displacement = Op(

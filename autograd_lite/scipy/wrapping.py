@@ -10,6 +10,7 @@ import numpy as np
 from ..arrays import Array, constant
 from ..core import Op
 from ..core.graph import holds_tensor
+from ..ops.batching import Mapped, over_axes
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 
@@ -44,7 +45,12 @@ def magnitude_forward(x: Array, axis: Any) -> Array:
     return np.ldexp(largest.dtype.type(0.5), np.frexp(largest)[1])
 
 
-power_of_two = Op("magnitude", magnitude_forward)
+def batch_magnitude(op: Op, mapped: Mapped, x: Array, axis: Any) -> Any:
+    out = over_axes(op, mapped, x, axis=axis)
+    return out.reshape(len(x)) if axis is None else out
+
+
+power_of_two = Op("magnitude", magnitude_forward, batch=batch_magnitude)
 
 
 def magnitude(x: Array, axis: Any = None) -> Array:

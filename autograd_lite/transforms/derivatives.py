@@ -11,6 +11,7 @@ from ..arrays.modes import nested
 from ..arrays.tensor import last_used_node
 from ..core import RECORDER, Op, Tensor, as_tensor, interpreter, recording, wrap
 from ..core.backward import ancestors
+from ..ops.batching import on_stacks
 from ..ops.complex import from_parts
 from ..ops.primitive import Primitive
 from ..passes import Sweeps, start_of
@@ -216,7 +217,13 @@ def hessian(f: Function, argnums: Argnums = 0, has_aux: bool = False) -> Functio
 
 
 # `value`, as a function of `x` that happens to be constant.
-constant_in = Op("constant", lambda x, value: value, lambda g, out, x, value: np.zeros_like(g), selects=True)
+constant_in = Op(
+    "constant",
+    lambda x, value: value,
+    lambda g, out, x, value: np.zeros_like(g),
+    selects=True,
+    batch=on_stacks,
+)
 
 
 def gradients(y: Tensor, xs: Tensor | Sequence[Tensor], grad: Any = None) -> list[Tensor]:

@@ -23,7 +23,9 @@ def plain(item):
 def assert_close(found, expected, tolerance=1e-9):
     found, expected = plain(found), plain(expected)
     assert found.shape == expected.shape
-    np.testing.assert_allclose(found, expected, rtol=tolerance, atol=tolerance * abs(expected).max(initial=1))
+    atol = tolerance * abs(expected).max(initial=1)
+    if not (np.isfinite(atol) and (abs(found - expected) <= atol).all()):  # NumPy's own takes far longer
+        np.testing.assert_allclose(found, expected, rtol=tolerance, atol=atol)
 
 
 def variables(args):

@@ -230,6 +230,21 @@ def test_the_jacobian_of_a_long_loop(shape, discards):
         assert_allclose(found.ravel(), np.ravel(expected), atol=1e-12)
 
 
+@pytest.mark.parametrize(
+    "f",
+    [
+        lambda x: np.argsort(np.outer(x, x[::-1]), axis=0),
+        lambda x: np.searchsorted(np.arange(-2.0, 2.0), x),
+        lambda x: np.digitize(x, np.arange(-2.0, 2.0)),
+        lambda x: np.isin(np.round(x), np.arange(2.0)),
+        lambda x: np.isclose(x[0], np.zeros(4), atol=0.5),
+    ],
+)
+def test_plain_functions(f, monkeypatch):
+    monkeypatch.delattr("autograd_lite.transforms.vectorizing.looped")
+    assert_array_equal(ag.vmap(f)(XS), looped(f, XS))
+
+
 def test_results_share_no_memory():
     outside = np.ones(3)
     found = ag.vmap(lambda x: (x, y := x * 2, y, y[::-1], y.reshape(3, 1), outside))(XS)

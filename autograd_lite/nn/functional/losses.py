@@ -8,7 +8,7 @@ from ... import kernels
 from ...arrays import Array, constant, known
 from ...core import Op, Tensor, as_tensor
 from ...kernels import large
-from ...ops.batching import Mapped, all_mapped
+from ...ops.batching import Mapped, all_mapped, over_axes
 from ...ops.elementwise import sigmoid
 from ...ops.fused import fused
 from ...ops.logspace import quick_log_softmax
@@ -323,6 +323,7 @@ probabilities = Op(
     "probabilities",
     checked_probabilities,
     lambda g, out, p, axis: g,
+    batch=lambda op, mapped, p, axis: over_axes(op, mapped, p, axis=axis) if p.ndim > 2 else NotImplemented,
     reads_out=False,
     reads_args=False,
     selects=True,
