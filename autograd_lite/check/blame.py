@@ -114,7 +114,7 @@ def blame(subjects: Sequence[Recorded], fault: Fault, rng: np.random.Generator) 
         return Blame(None, None, None, excused=True)
     if worst.sides is not None and not leaks:
         node = max(shares, key=lambda node: shares[node].size, default=None)
-        return Blame(None, node and tape.line(node), None)
+        return Blame(None, None if node is None else tape.line(node), None)
     if node is None or shares[node].size < 0.3:
         return Blame(None, None, BYPASS)
     op, leak = op_of(node), shares[node].leak

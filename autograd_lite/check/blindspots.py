@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 
 from ..arrays import Array
-from ..core import Tensor
+from ..core import Tensor, value_of
 from ..transforms.surroundings import Surroundings
 from .point import Point
 from .report import Report, cannot_judge
@@ -40,34 +40,38 @@ def refuse_outside_reads(point: Point, f: Any, given: list[Any]) -> None:
             around = Surroundings(f)
             held = [*around.tensors, *(array for array, _ in around.arrays)]
             others = [other for k, other in enumerate(given) if k != position]
-            if any(item is other for other in held) and not any(item is other for other in others):
+            if any(np.array_equal(value_of(item), value_of(other)) for other in held) and not any(
+                item is other for other in others
+            ):
                 label = point.subject.inputs[position].label
                 raise cannot_judge(f"the result does not depend on {label}", IGNORED.format(label))
 
 
 def qualify_sum(point: Point, report: Report) -> None:
     """The gradient of a sum is the whole Jacobian only if each result depends on its own element alone."""
-    claims = point.pull(point.finite * 1.0)
-    for position, (claim, item) in enumerate(zip(claims, point.subject.inputs)):
-        if claim is None:
-            continue
-        x = point.values[position].ravel()
-        v = 1e-2 * signed(point.rng, x.size) * np.maximum(scales(x), 1e-3)
-
-        def moved(group: Array, v: Array = v, position: int = position) -> Array:
-            return np.nan_to_num(point.change(point.moved(position, group, v[group])))
-
-        every = moved(np.arange(x.size))
-        half = np.flatnonzero(np.arange(item.value.size).repeat(x.size // item.value.size) % 2)
-        if (
-            item.value.size == point.outputs[0].size
-            and not moved(half).reshape(item.value.size, -1)[::2].any()
-        ):
+    for position, claim in enumerate(point.pull(point.finite * 1.0)):
+        if claim is None or not claim.size or is_elementwise(point, position):
             continue
         report.scope = " for the sum of the results only"
-        if max(largest(claim * v), abs(every.sum()) / 10) < 1e-4 * largest(every):
-            shape = point.outputs[0].shape + item.value.shape
+        changes = [nudged(point, position, True) for _ in range(3)]
+        if all(abs(change.sum()) < 1e-3 * largest(change) for change in changes):
+            item = point.subject.inputs[position]
             raise cannot_judge(
                 f"for {item.label}, grad= gave the gradient of the sum of the results, which is constant",
-                f"return the Jacobian, of shape {shape}, or pass vjp= instead",
+                f"return the Jacobian, of shape {point.outputs[0].shape + item.value.shape}, or pass vjp=",
             )
+
+
+def is_elementwise(point: Point, position: int) -> bool:
+    size = point.subject.inputs[position].value.size
+    if size != point.outputs[0].size:
+        return False
+    halves = [np.arange(size) == 0, *(point.rng.random((5, size)) < 0.5)]
+    return not any(nudged(point, position, half).reshape(size, -1)[~half].any() for half in halves)
+
+
+def nudged(point: Point, position: int, chosen: Array) -> Array:
+    """How the results change if the `chosen` elements of an input move a little."""
+    x = point.values[position].reshape(point.subject.inputs[position].value.size, -1)
+    v = 1e-2 * signed(point.rng, x.shape) * np.maximum(scales(x), 1e-3) * np.reshape(chosen, (-1, 1))
+    return np.nan_to_num(point.change(point.moved(position, np.arange(x.size), v.ravel())))

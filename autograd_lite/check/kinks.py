@@ -60,7 +60,7 @@ def range_at(point: Point, weights: Array, change: Callable[[float], Array], lev
             continue
         # Between the steps, and not from the point itself, which may lie on the far side of a jump.
         slopes = np.diff(changes, axis=0) / np.diff(steps)[:, None]
-        values = np.where(changes.any(0), abs(weights * point.y) + abs(changes[1]), 0)
+        values = np.where(changes.any(0), abs(weights * point.sizes) + abs(changes[1]), 0)
         rounding = SAFETY * point.precision * values.sum() / abs(steps[0])
         fine, middle, coarse = abs(np.diff(slopes, axis=0)).sum(1)
         if fine > max(0.9 * middle, rounding) and abs(fine * coarse - middle**2) < 0.05 * middle**2:

@@ -34,6 +34,9 @@ class Point:
         self.evaluations = 1
         self.y = flat(self.outputs)
         self.finite = np.isfinite(self.y)
+        # Both parts of a complex result are only as exact as its modulus.
+        self.sizes = flat([abs(y) * (1 + 1j) if y.dtype.kind == "c" else abs(y) for y in self.outputs])
+        self.sizes = np.where(np.isfinite(self.sizes), self.sizes, abs(self.y))
         self.precision = max(EPSILON, *(float(np.finfo(y.dtype).eps) / 4 for y in self.outputs))
         self.confirm_deterministic()
 
@@ -111,7 +114,7 @@ class Point:
         smooth = abs(ahead + behind) <= 0.01 * abs(ahead - behind) + rounding
         if smooth.any() and np.count_nonzero(~smooth) > 16:
             yield from self.with_claims(weights * smooth)
-        sizes = np.where(self.finite, abs(self.y) + 1e6 * np.nan_to_num(abs(ahead), posinf=0), 0)
+        sizes = np.where(self.finite, self.sizes + 1e6 * np.nan_to_num(abs(ahead), posinf=0), 0)
         for _ in range(8):
             sizes = np.where(sizes < BAND * sizes.max(), sizes, 0)
             if not sizes.any():

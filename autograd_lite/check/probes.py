@@ -55,7 +55,7 @@ class Prober:
         self.zero = abs(self.claim) <= 100 * self.rounding
         # A claim of 0 says nothing of the scale on which to test it, so tiny elements move like the rest.
         self.shared = np.where(self.zero, spread * np.maximum(abs(self.x), typical(self.x)), self.own)
-        self.terms = np.where(point.finite, self.weights * point.y, 0)
+        self.terms = np.where(point.finite, self.weights * point.sizes, 0)
         self.magnitude = norm_of_all(self.terms)
         self.slack = 1e-10  # the relative error allowed to a group's claim
 
@@ -165,8 +165,10 @@ class Prober:
             swing += self.point.precision * largest(nearby) / abs(v[0])
         comparison = comparison._replace(tolerance=comparison.tolerance + 16 * swing * abs(v[0]))
         if comparison.differs and abs(comparison.gap) < 1e3 * comparison.tolerance:  # a close call
-            doubts = [16 * self.jitter(element), 2 * abs(self.bias(element, comparison.reading.level))]
-            return comparison._replace(tolerance=comparison.tolerance + largest(np.array(doubts)) * abs(v[0]))
+            bias = 2 * abs(self.bias(element, comparison.reading.level) * v[0])
+            hidden = min(bias, 10 * comparison.reading.uncertainty)  # a larger bend would have shown
+            doubt = largest(np.array([hidden, 16 * self.jitter(element) * v[0]]))
+            return comparison._replace(tolerance=comparison.tolerance + doubt)
         return comparison
 
     def jitter(self, element: Array) -> float:

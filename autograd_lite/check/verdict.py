@@ -1,29 +1,23 @@
 """The entry point: set up a subject, judge it at each order, and put what was found into a report."""
 
+import copy
 import math
-from collections.abc import Callable, Iterator, Mapping, Sequence
-from contextlib import contextmanager
-from numbers import Real
+from collections.abc import Callable, Sequence
+from contextlib import suppress
 from typing import Any
 
 import numpy as np
 
 from ..arrays import Array
-from ..core import Tensor
-from ..nn.module import Module
-from ..transforms.trace import checked_positions
-from ..transforms.trees import leaves
-from .arguments import Arguments, Numbers, is_torch
 from .blame import blame, broken_rule
 from .blindspots import IGNORED, ignores, qualify_sum, refuse_outside_reads
 from .findings import describe, tally
-from .handwritten import HandWritten
-from .isolation import isolated
 from .point import Point
-from .pytorch import is_module, torch_subject
+from .preparing import has_parameters, prepared
 from .report import GradientError, Report, cannot_judge
-from .search import CHECKED, STATES, judge
-from .subjects import Function, Recorded, Subject, engine_subject
+from .search import CHECKED, ROUNDING, STATES, judge
+from .subjects import Function, Recorded, Subject
+from .vectors import laid_out
 
 INTEGERS = "with a gradient, but which f takes only as integers"
 
@@ -53,7 +47,7 @@ def gradcheck(
         raise TypeError("f, grad= and vjp= must be functions: for a known array, pass grad=lambda *_: array")
     if not isinstance(order, int) or order < 1:
         raise ValueError(f"order must be a whole number from 1 up, not {order!r}")
-    if rtol is not None and not (isinstance(rtol, Real) and 0 <= rtol < math.inf):
+    if rtol is not None and not (isinstance(rtol, (int, float, np.floating)) and 0 <= rtol < math.inf):
         raise ValueError(f"rtol must be a finite number from 0 up, such as 0.01, not {rtol!r}")
     if rule is not None and order > 1:
         raise ValueError(
@@ -69,101 +63,19 @@ def gradcheck(
                 "there is no floating-point argument or parameter",
                 "integers are left alone: write 2.0, not 2",
             )
-        report = check(subject, order, float(rtol or 0), np.random.default_rng(seed), f, given)
+        options = order, float(rtol or 0), np.random.default_rng(seed), f, given
+        report = check(subject, *options)
+        if not report and report.argument is None and ROUNDING in report.reasons:
+            with suppress(Exception):  # the function may refuse that point in any way it likes
+                if nearby := check(a_step_away(subject), *options):
+                    nearby.scope += " a step away, and within rounding error at the point"
+                    nearby.evaluations += report.evaluations
+                    report = nearby
     if left_out:
         report.reasons[INTEGERS] = left_out
     if not report:
         raise GradientError(report)
     return report
-
-
-@contextmanager
-def prepared(
-    f: Function, args: Sequence[Any], argnums: Any, params: Any, rule: Function | None, is_vjp: bool
-) -> Iterator[tuple[Subject, list[Any], int]]:
-    """The subject, its inputs as they were given, and the number of integers whose gradients go unchecked."""
-    positions = range(len(args)) if argnums is None else checked_positions(argnums, len(args))
-    arguments, parameters = Arguments(args, positions), named(params)
-    if rule is None and any(map(is_torch, [*arguments.leaves, *parameters.values()])):
-        modules = [item for item in (f, *leaves(params)) if is_module(item)]
-        with torch_subject(f, arguments, parameters, modules, argnums is not None) as subject:
-            yield subject, [], 0
-        return
-    tensors = [item for item in arguments.leaves if isinstance(item, Tensor)]
-    with isolated([*tensors, *parameters.values()]) as isolation:
-
-        def build(arguments: Arguments) -> Subject:
-            if rule is None:
-                return engine_subject(f, arguments, parameters, isolation)
-            return HandWritten(f, arguments, rule, is_vjp, isolation)
-
-        arguments, left_out = with_integers(arguments, build, argnums is not None)
-        yield build(arguments), [arguments.leaves[slot] for slot in arguments.slots], left_out
-
-
-def with_integers(
-    arguments: Arguments, build: Callable[[Arguments], Subject], named_by_user: bool
-) -> tuple[Arguments, int]:
-    """Check integers that stand among floats, are in `argnums` or have a gradient, if `f` allows that."""
-    args, positions = arguments.given, arguments.positions
-
-    def unasked(arguments: Arguments) -> list[int] | None:
-        """The integers that a trial run gives gradients for, or None if it fails."""
-        subject = build(arguments)
-        try:
-            ys, pull = subject.linearize([item.value for item in subject.inputs])
-            pull([np.ones(y.shape, y.dtype) for y in ys])
-        except (TypeError, IndexError, ValueError):
-            return None
-        return subject.unasked if isinstance(subject, HandWritten) else []
-
-    packs = any(isinstance(arguments.leaves[slot], Numbers) for slot in arguments.slots)
-    if not (arguments.integers or packs) or not (arguments.slots or named_by_user):
-        return arguments, 0
-    if named_by_user:  # as `ag.grad` does, for an argument with no floats in it
-        floating = {item.argument for item in arguments.inputs}
-        promoted = [slot for slot in arguments.integers if arguments.places[slot][0] not in floating]
-        arguments = Arguments(args, positions, promoted)
-    else:
-        promoted = []
-    packs = (wanted := unasked(arguments)) is not None or bool(promoted)
-    if not packs:
-        wanted = unasked(arguments := Arguments(args, positions, packs=False))
-    left_out = 0
-    for slot in wanted or ():
-        if unasked(trial := Arguments(args, positions, [*promoted, slot], packs)) is None:
-            left_out += arguments.value_at(slot).size
-        else:
-            arguments, promoted = trial, [*promoted, slot]
-    return arguments, left_out
-
-
-def has_parameters(item: object) -> bool:
-    """Whether it is a module, of this library or PyTorch's, or one under `jit`."""
-    return (
-        isinstance(item, Module) or is_module(item) or isinstance(getattr(item, "__wrapped__", None), Module)
-    )
-
-
-def named(params: Any) -> dict[str, Any]:
-    """Parameters by name, from a module, a dict, (name, tensor) pairs or bare tensors."""
-    if has_parameters(params):
-        params = (params if hasattr(params, "named_parameters") else params.__wrapped__).named_parameters()
-    elif isinstance(params, Mapping):
-        params = params.items()
-    elif params is None or isinstance(params, Tensor) or is_torch(params):
-        params = [] if params is None else [params]
-    found: dict[str, Any] = {}
-    for position, item in enumerate(params):
-        name, tensor = item if isinstance(item, tuple) else (getattr(item, "name", None), item)
-        name = f"params[{position}]" if name is None or name in found else str(name)
-        if has_parameters(tensor):
-            found.update({f"{name}.{key}": value for key, value in named(tensor).items()})
-        elif isinstance(tensor, Tensor) or is_torch(tensor):
-            found[name] = tensor
-        else:
-            raise TypeError(f"params must hold tensors, not {type(tensor).__name__}: pass the module itself")
-    return found
 
 
 def check(
@@ -209,6 +121,16 @@ def check(
             "check at a point where the function is finite and smooth, with arrays that are not empty"
         )
     return report
+
+
+def a_step_away(subject: Subject) -> Subject:
+    """The subject at larger inputs. With weights near 0, a float32 loss can hide every one of its slopes."""
+    moved = copy.copy(subject)
+    moved.inputs = [
+        item._replace(value=laid_out(item.value + 0.1 * np.sign(item.value), item.value))
+        for item in subject.inputs
+    ]
+    return moved
 
 
 def by_element(states: Array, x: Array) -> Array:

@@ -109,23 +109,29 @@ def test_the_gradient_of_a_constant_sum_proves_nothing(f):
         assert "Jacobian, of shape (3, 3)" in report.hint
 
 
+def test_more_mistakes_about_softmax():
+    assert failure(softmax, X, grad=lambda x: softmax(x) * (1 - softmax(x))).wrong == 3
+    assert "constant" in str(failure(lambda x: softmax(x, 0), np.outer(X, X[:2]), grad=np.zeros_like))
+
+
 def test_a_pass_says_when_it_is_only_for_the_sum():
     assert "for the sum of the results only" in str(ag.gradcheck(np.cumsum, X, grad=lambda x: [3, 2, 1]))
     assert str(ag.gradcheck(np.sin, X, grad=np.cos)) == "gradients agree: 3 checked, 0 skipped"
 
 
 @pytest.mark.parametrize(
-    ("f", "step"),
+    "f",
     [
-        (lambda x: 10 + 1e-4 * np.mean(np.float32(x) ** 2), 1),
-        (lambda x: float(10 + 1e-4 * np.mean(np.float32(x) ** 2)), 10),
-        (lambda x: 10 + 1e-6 * np.mean(np.float32(x) ** 2), 10),
-        (lambda x: 1e9 + 1e-5 * np.mean(x**2), 10),
+        lambda x: 10 + 1e-6 * np.sum(np.float32(x) ** 2),
+        lambda x: float(10 + 1e-6 * np.sum(np.float32(x) ** 2)),
+        lambda x: 10 + 1e-8 * np.sum(np.float32(x) ** 2),
+        lambda x: 1e9 + 1e-7 * np.sum(x**2),
     ],
 )
-def test_a_zero_that_rounding_hides_is_not_counted_as_checked(f, step):
-    for seed in SEEDS[::step]:
-        report = outcome(f, np.random.default_rng(seed).normal(size=100), grad=np.zeros_like, seed=seed)
+def test_a_zero_that_rounding_hides_is_not_counted_as_checked(f):
+    for seed in SEEDS:
+        x = np.random.default_rng(seed).normal(size=2 if seed else 100)
+        report = outcome(f, x, grad=np.zeros_like, seed=seed)
         assert not report, report
 
 

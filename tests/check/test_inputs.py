@@ -86,7 +86,7 @@ def test_rtol_applies_to_each_entry_of_a_jacobian_and_to_each_op():
         assert ag.gradcheck(lambda x, A=A: A @ x, X, grad=lambda x, J=J: J, rtol=0.01, seed=seed).checked == 3
     rough = ag.primitive(np.sin, lambda g, out, x: 1.2 * g * np.cos(x))
     assert ag.gradcheck(rough, X, rtol=0.25).checked == 3
-    assert failure(lambda x: bad_cube(rough(x)) * x.detach() ** 0, X, rtol=0.15).op in ("cube", "sin")
+    assert failure(lambda x: rough(x) + bad_cube(x), X, rtol=0.25).op == "cube"
 
 
 @pytest.mark.parametrize(

@@ -126,7 +126,9 @@ def test_a_spoiled_rule_is_caught_and_named(name, record_property):
     if not found[name]:
         pytest.skip("its gradient is 0, which no factor spoils")
     for (position, candidates), factor in product(found[name].items(), (-1, 1.001)):
-        telling = list(islice((c for c in candidates if matters(op, position, factor, *c)), TRIES if FULL else 1))
+        telling = list(
+            islice((c for c in candidates if matters(op, position, factor, *c)), TRIES if FULL else 1)
+        )
         assert telling or not FULL, f"no example shows the rule of {name} for operand {position}"
         for example, order in telling:
             with spoiled(op, position, factor):
