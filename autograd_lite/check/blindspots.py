@@ -54,7 +54,7 @@ def qualify_sum(point: Point, report: Report) -> None:
             continue
         report.scope = " for the sum of the results only"
         changes = [nudged(point, position, True) for _ in range(3)]
-        if all(abs(change.sum()) < 1e-3 * largest(change) for change in changes):
+        if all(abs(change.sum()) < 3e-3 * largest(change) for change in changes):
             item = point.subject.inputs[position]
             raise cannot_judge(
                 f"for {item.label}, grad= gave the gradient of the sum of the results, which is constant",
@@ -73,5 +73,5 @@ def is_elementwise(point: Point, position: int) -> bool:
 def nudged(point: Point, position: int, chosen: Array) -> Array:
     """How the results change if the `chosen` elements of an input move a little."""
     x = point.values[position].reshape(point.subject.inputs[position].value.size, -1)
-    v = 1e-2 * signed(point.rng, x.shape) * np.maximum(scales(x), 1e-3) * np.reshape(chosen, (-1, 1))
+    v = 0.1 * signed(point.rng, x.shape) * np.maximum(scales(x), 1e-3) * np.reshape(chosen, (-1, 1))
     return np.nan_to_num(point.change(point.moved(position, np.arange(x.size), v.ravel())))
