@@ -54,11 +54,16 @@ class PointerAttributes(AttributeTemplate):
 lower_getattr(types.CPointer, "dtype")(lambda context, *_: context.get_dummy_value())
 
 
+def data_of(builder: Any, array: Any, pointer_type: Any) -> Any:
+    """The data of the ndarray at this address. In NumPy's C struct, its pointer follows the object's header."""
+    field = builder.add(array, array.type(object.__basicsize__))
+    return builder.load(builder.inttoptr(field, pointer_type.as_pointer()))
+
+
 @unbox(Address)
 def first_address(kind: Address, array: Any, c: Any) -> Any:
-    # In NumPy's C struct, the data pointer follows the object's header.
-    field = c.builder.gep(array, [c.context.get_constant(types.intp, object.__basicsize__)])
-    return NativeValue(c.builder.load(c.builder.bitcast(field, c.context.get_value_type(kind).as_pointer())))
+    address = c.builder.ptrtoint(array, c.context.get_value_type(types.int64))
+    return NativeValue(data_of(c.builder, address, c.context.get_value_type(kind)))
 
 
 class Translated(JITCodeLibrary):

@@ -1,15 +1,22 @@
 """An optimizer's rule, which is written for arrays, as one sweep over vectors."""
 
 import inspect
-from collections.abc import Callable
+from collections.abc import Callable, Collection
 from functools import cache
 from types import FunctionType
 from typing import Any
 
-from . import simd
-from .compiler import Pointer, inline
+import numpy as np
+from numba import types
+from numpy.typing import NDArray
+
+from . import shares, simd
+from .compiler import Pointer, data_of, inline
 from .pool import kernel, part
-from .simd import any_lane, is_double, lanes, load, splat, store, where
+from .simd import Emitter, any_lane, builtin, is_double, lanes, load, pointer, splat, store, where
+
+Array = NDArray[Any]
+FIELDS = 9  # of a job in the kernel's table: the weights' size, the gradient's height and width, six arrays
 
 
 def on_vectors(function: Any) -> Callable[..., Any]:
@@ -26,13 +33,19 @@ def settled(moment: Any, gradient: Any) -> Any:
     return where((gradient == 0) & (abs(moment) < smallest), 0, moment)
 
 
+@builtin(lambda like, identity: types.CPointer(like.dtype))
+def entries(e: Emitter) -> Any:
+    """entries(like, identity): those of the array with this `id`, which has the dtype of `like`."""
+    return data_of(e.builder, e.number(1), e.context.get_value_type(e.result))
+
+
 @cache
 def updater(definition: Callable[..., Any]) -> Callable[..., None]:
-    """A kernel that applies `definition` in place to the weights `w` and the moments `a`, `b` and `c`.
+    """A kernel that applies `definition` in place, to the weights and the moments of `count` jobs.
 
-    `g` is a matrix with the gradient of these sorted `rows` of `w`. Bits 1, 2 and 4 of `given` say whether
-    `a`, `b` and `c` exist, and bit 8 whether the other rows take a step too, with a gradient of 0. Entries
-    whose gradient exceeds `limit` are left as they are, and `skipped[0]` is then set.
+    Bits 1, 2 and 4 of `given` say whether the moments `a`, `b` and `c` exist, and bit 8 whether rows with no
+    gradient take a step too. Entries whose gradient exceeds `limit` are left as they are, and `table[0]` is
+    then set.
     """
     rule = on_vectors(definition)
 
@@ -40,49 +53,67 @@ def updater(definition: Callable[..., Any]) -> Callable[..., None]:
     def update(
         share: int,
         shares: int,
-        size: int,
-        height: int,
-        width: int,
-        rows: Pointer,
-        w: Pointer,
-        g: Pointer,
-        a: Pointer,
-        b: Pointer,
-        c: Pointer,
+        like: Pointer,
+        count: int,
+        table: Pointer,
         given: int,
         numbers: tuple[float, ...],
         limit: float,
-        skipped: Pointer,
     ) -> None:
-        start, stop = part(size, share, shares, 64)
-        zero, k = splat(w, 0), 0
-        while k < height and (rows[k] + 1) * width <= start:
-            k += 1
-        while start < stop:  # over the rows that have a gradient, and the gaps between them
-            low = rows[k] * width if k < height else size
-            inside = low <= start
-            end = low + width if inside else low
-            end = end if end < stop else stop
-            for at in range(start, end if inside or given & 8 else start, lanes(w)):
-                count = end - at
-                weights = load(w, at, count)
-                gradient = load(g, k * width + at - low, count) if inside else zero
-                old_a = load(a, at, count) if given & 1 else zero
-                old_b = load(b, at, count) if given & 2 else zero
-                old_c = load(c, at, count) if given & 4 else zero
-                change, new_a, new_b, new_c = rule(weights, gradient, old_a, old_b, old_c, numbers)
-                huge = abs(gradient) > limit
-                if any_lane(huge):
-                    skipped[0] = 1
-                    change, new_a = where(huge, zero, change), where(huge, old_a, new_a)
-                    new_b, new_c = where(huge, old_b, new_b), where(huge, old_c, new_c)
-                store(w, at, weights - change, count)
-                if given & 1:
-                    store(a, at, settled(new_a, gradient), count)
-                if given & 2:
-                    store(b, at, settled(new_b, gradient), count)
-                if given & 4:
-                    store(c, at, settled(new_c, gradient), count)
-            start, k = end, k + inside
+        for first in range(1, 1 + count * FIELDS, FIELDS):
+            job = pointer(table, first)
+            size, height, width, rows = job[0], job[1], job[2], entries(table, job[3])
+            w, g = entries(like, job[4]), entries(like, job[5])
+            a, b, c = entries(like, job[6]), entries(like, job[7]), entries(like, job[8])
+            start, stop = part(size, share, shares, 64)
+            zero, k = splat(w, 0), 0
+            while k < height and (rows[k] + 1) * width <= start:
+                k += 1
+            while start < stop:  # over the rows that have a gradient, and the gaps between them
+                low = rows[k] * width if k < height else size
+                inside = low <= start
+                end = low + width if inside else low
+                end = end if end < stop else stop
+                for at in range(start, end if inside or given & 8 else start, lanes(w)):
+                    left = end - at
+                    weights = load(w, at, left)
+                    gradient = load(g, k * width + at - low, left) if inside else zero
+                    old_a = load(a, at, left) if given & 1 else zero
+                    old_b = load(b, at, left) if given & 2 else zero
+                    old_c = load(c, at, left) if given & 4 else zero
+                    change, new_a, new_b, new_c = rule(weights, gradient, old_a, old_b, old_c, numbers)
+                    huge = abs(gradient) > limit
+                    if any_lane(huge):
+                        table[0] = 1
+                        change, new_a = where(huge, zero, change), where(huge, old_a, new_a)
+                        new_b, new_c = where(huge, old_b, new_b), where(huge, old_c, new_c)
+                    store(w, at, weights - change, left)
+                    if given & 1:
+                        store(a, at, settled(new_a, gradient), left)
+                    if given & 2:
+                        store(b, at, settled(new_b, gradient), left)
+                    if given & 4:
+                        store(c, at, settled(new_c, gradient), left)
+                start, k = end, k + inside
 
     return update
+
+
+def sweep(
+    rule: Callable[..., Any],
+    jobs: Collection[tuple[Array, ...]],
+    names: list[str],
+    numbers: tuple[float, ...],
+    limit: float,
+    rests: bool,
+) -> bool:
+    """As `optim.elementwise.on_arrays`, in one launch. Only a gradient may be out of C order."""
+    fields, held, work = [0], [], 0
+    for rows, w, g, a, b, c in jobs:
+        held.append(g := np.ascontiguousarray(g))  # the table has only its `id`
+        fields += w.size, len(rows), g.size // len(rows), id(rows), id(w), id(g), id(a), id(b), id(c)
+        work += g.size if rests else w.size
+    given = bool(names[0]) + 2 * bool(names[1]) + 4 * bool(names[2]) + 8 * (not rests)
+    table = np.fromiter(fields, np.int64, len(fields))
+    updater(rule)(shares(work), w, len(jobs), table, given, numbers, limit)
+    return not table[0]

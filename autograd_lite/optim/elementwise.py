@@ -1,23 +1,23 @@
 """Optimizers that treat each entry alone, so that one rule serves whole arrays and a compiled loop."""
 
 import math
-from collections.abc import Callable
+from collections import defaultdict
+from collections.abc import Callable, Iterable
 from typing import Any, ClassVar
 
 import numpy as np
 
 from .. import kernels
 from ..arrays import Array, writable
-from ..core import Tensor
+from ..core import Tensor, value_of
 from .optimizer import Group, Optimizer, State
 from .states import fitted
 
 Numbers = tuple[Any, ...]
 Rule = Callable[[Array, Array, Array, Array, Array, Numbers], tuple[Array, Array, Array, Array]]
-# `sweep(w, g, a, b, c)` takes a step in place; `w` stands in for a moment that is not kept. It skips entries
-# whose gradient exceeds a limit, and returns whether there were none. Given `rows`, `g` is the gradient of
-# those rows of a table; the others have a gradient of 0, and are left alone if the rule then `rests`.
-Sweep = Callable[..., bool]
+# A job is `rows, w, g, a, b, c`; `w` stands in for a moment that is not kept. Unless `rows` is WHOLE, `g` is
+# the gradient of those rows of a table. The others have a gradient of 0, and are left alone if the rule `rests`.
+Job = tuple[Array, Array, Array, Array, Array, Array]
 
 # The squares of gradients up to these sizes can be added up for any length of training.
 LIMITS = {np.dtype(np.float32): 1e14, np.dtype(np.float64): 1e145}
@@ -82,50 +82,44 @@ class Elementwise(Optimizer):
     def _advance(self, group: Group, due: list[tuple[Tensor, Array, State]]) -> None:
         if type(self).update is not Elementwise.update:
             return super()._advance(group, due)
-        np.seterr(all="ignore")  # an error half way would leave the state ahead of the weights
         kept = self.moments(group)
         a, b, c = names = [name if name in kept else "" for name in (*self.slots, "", "")[:3]]
-        work, known_step, known_dtype = PASSES * sum([p.size + CALL for p, _, _ in due]), 0, None
+        # All come first: were one array already held, a parameter tied to it would be given a copy.
+        work = PASSES * sum([writable(p).size + CALL for p, _, _ in due])
+        batches: dict[tuple[int, Any], dict[Tensor, Job]] = defaultdict(dict)
         for p, g, fresh in due:
-            state, w = self.state[p], writable(p)
+            state, w, rows = self.state[p], value_of(p), WHOLE
             step, dtype = self._count(state, fresh), w.dtype
             if dtype not in LIMITS or (fresh and any(moment.dtype != dtype for moment in fresh.values())):
-                w -= self.update(w, p.grad, state, step, group)
+                with np.errstate(all="ignore"):
+                    w -= self.update(w, p.grad, state, step, group)
                 continue
-            if step != known_step or dtype is not known_dtype:
-                known_step, known_dtype, numbers = step, dtype, tuple(map(float, self.numbers(group, step)))
-                limit = LIMITS[dtype] if self.takes_squares else math.inf
-                make = compiled if kernels.serves(dtype, work) else on_arrays
-                sweep = make(type(self).rule, names, numbers, limit)
             if type(g) is tuple:
-                if np.vdot(g[1], g[1]) < limit * limit:
-                    sweep(
-                        w, g[1], *[state.get(name, w) for name in names], rows=g[0], rests=self.rests(group)
-                    )
-                    continue
-                g = p.grad
-            if not sweep(w, g, state.get(a, w), state.get(b, w), state.get(c, w)):
-                wide, huge = dict(state), abs(g) > limit
-                w -= np.where(huge, self.update(w, g, wide, step, group), 0)
-                state.update({name: np.where(huge, wide[name], state[name]) for name in kept})
+                rows, g = g if np.vdot(g[1], g[1]) < LIMITS[dtype] ** 2 else (WHOLE, p.grad)
+            batches[step, dtype][p] = rows, w, g, state.get(a, w), state.get(b, w), state.get(c, w)
+        for (step, dtype), jobs in batches.items():
+            numbers = tuple(map(float, self.numbers(group, step)))
+            limit = LIMITS[dtype] if self.takes_squares else math.inf
+            sweep = kernels.updates.sweep if kernels.serves(dtype, work) else on_arrays
+            if not sweep(type(self).rule, jobs.values(), names, numbers, limit, self.rests(group)):
+                for p, (_, w, g, *_) in jobs.items():
+                    self._update_huge(w, g, self.state[p], step, group)
+
+    @np.errstate(all="ignore")
+    def _update_huge(self, w: Array, g: Array, state: State, step: int, group: Group) -> None:
+        """Update, in a wider dtype, the entries that a sweep skipped."""
+        if (huge := abs(g) > LIMITS[w.dtype]).any():
+            wide = dict(state)
+            w -= np.where(huge, self.update(w, g, wide, step, group), 0)
+            state.update({name: np.where(huge, wide[name], state[name]) for name in self.moments(group)})
 
 
-def compiled(rule: Rule, names: list[str], numbers: Numbers, limit: float) -> Sweep:
-    kernel, shares, skipped = kernels.updates.updater(rule), kernels.shares, np.zeros(1, np.int64)
-    kept = bool(names[0]) + 2 * bool(names[1]) + 4 * bool(names[2])
+@np.errstate(all="ignore")  # an error half way would leave the state ahead of the weights
+def on_arrays(
+    rule: Rule, jobs: Iterable[Job], names: list[str], numbers: Numbers, limit: float, rests: bool
+) -> bool:
+    """Take a step in place. It skips entries whose gradient exceeds `limit`, and says if there were none."""
 
-    def sweep(
-        w: Array, g: Array, a: Array, b: Array, c: Array, rows: Array = WHOLE, rests: bool = True
-    ) -> bool:
-        team, given, skipped[0] = shares(g.size if rests else w.size), kept if rests else kept + 8, 0
-        g, height = np.ascontiguousarray(g), len(rows)
-        kernel(team, w.size, height, g.size // height, rows, w, g, a, b, c, given, numbers, limit, skipped)
-        return not skipped[0]
-
-    return sweep
-
-
-def on_arrays(rule: Rule, names: list[str], numbers: Numbers, limit: float) -> Sweep:
     def piece(w: Array, g: Array, a: Array, b: Array, c: Array) -> bool:
         before = []
         if limit < math.inf and not np.vdot(g, g) < limit * limit and (huge := abs(g) > limit).any():
@@ -146,9 +140,7 @@ def on_arrays(rule: Rule, names: list[str], numbers: Numbers, limit: float) -> S
         done = [piece(*[x[at : at + IN_CACHE] for x in flat]) for at in range(0, w.size, IN_CACHE)]
         return all(done)
 
-    def sweep(w: Array, g: Array, *moments: Array, rows: Array = WHOLE, rests: bool = True) -> bool:
-        if rows is WHOLE:
-            return whole(w, g, *moments)
+    def by_rows(rows: Array, w: Array, g: Array, *moments: Array) -> bool:
         picked = w[rows]
         parts = [picked if moment is w else moment[rows] for moment in moments]
         whole(picked, g, *parts)
@@ -158,4 +150,5 @@ def on_arrays(rule: Rule, names: list[str], numbers: Numbers, limit: float) -> S
             table[rows] = part
         return True
 
-    return sweep
+    done = [whole(*job[1:]) if job[0] is WHOLE else by_rows(*job) for job in jobs]
+    return all(done)

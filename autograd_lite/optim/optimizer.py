@@ -10,8 +10,8 @@ from typing import Any
 
 import numpy as np
 
-from ..arrays import Array, assign, enable_grad, row_grad
-from ..core import Tensor, value_of
+from ..arrays import Array, assign, enable_grad, node_of, row_grad
+from ..core import Tensor, interpreter, value_of
 from .states import copied, fitted, matched_by_name
 
 Group = dict[str, Any]
@@ -92,18 +92,19 @@ class Optimizer:
         The gradient of an embedding's table may still be a pair of rows and their values.
         """
         moments, due = self.moments(group).items(), []
+        interpreter.get().wrote(None)  # as reading a `.grad` would
         for p in group["params"]:
+            g: Array = (node := node_of(p)) and node.grad
+            if g is None:
+                continue
             shape, dtype = p.shape, p.dtype
-            g: Array = row_grad(p)
-            if g is None or g[1].dtype != dtype:
-                g = p.grad
-                if g is None:
-                    continue
-                if g.shape != shape or g.dtype != dtype:
-                    raise ValueError(
-                        f"a parameter of {dtype} {shape} has a gradient of {g.dtype} {g.shape}: "
-                        "call zero_grad() after changing either"
-                    )
+            if type(g) is not np.ndarray:
+                g = rows if (rows := row_grad(p)) and rows[1].dtype == dtype else p.grad
+            if type(g) is not tuple and (g.shape != shape or g.dtype != dtype):
+                raise ValueError(
+                    f"a parameter of {dtype} {shape} has a gradient of {g.dtype} {g.shape}: "
+                    "call zero_grad() after changing either"
+                )
             state, fresh = self.state.get(p, {}), {}
             for name, first in moments:
                 m = state.get(name)
@@ -130,7 +131,9 @@ class Optimizer:
             state.update(fresh)
             return 1 if first else 2
         step = int(state.get("step", 0)) + 1
-        state.update(fresh, step=step)
+        if fresh:
+            state.update(fresh)
+        state["step"] = step
         return step
 
     def state_dict(self) -> dict[str, Any]:
