@@ -94,13 +94,13 @@ def replace(t: Tensor, result: Tensor) -> None:
         write(t, ..., result)
 
 
-def take_over(t: Tensor, result: Tensor, row: int | None = None) -> None:
+def take_over(t: Tensor, result: Tensor, row: int | None = None, recorded: bool = True) -> None:
     """Finish a write. Under no_grad the value changes, and the gradient still goes where it did."""
     interpreter.get().wrote(t)
     value = result._value
     if isinstance(value, np.generic) != isinstance(t._value, np.generic):
         value = as_scalar(result)._value if isinstance(t._value, np.generic) else as_array(result)._value
-    if recording.get():
+    if recorded and recording.get():
         rebind(t, value, result._node)
     else:
         edit(t, value)
@@ -134,7 +134,12 @@ def assign(t: Tensor, value: Value | Tensor) -> None:
     Views and detached tensors follow. The shape must be the same; the dtype of a leaf may change.
     """
     result = value if isinstance(value, Tensor) else wrap(value)
-    within(recording, False, replace, t, result)
+    if type(t._alias) is View:
+        within(recording, False, replace, t, result)
+    else:
+        RECORDER.read(t)
+        RECORDER.read(result)
+        take_over(t, result, recorded=False)
     if t._node is not None:
         t._node.dtype = t.dtype
 

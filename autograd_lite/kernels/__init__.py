@@ -43,9 +43,14 @@ def serves(dtype: np.dtype[Any], work: float) -> bool:
 
 def shares(work: float, most: int = sys.maxsize) -> int:
     """How many threads should share this work, if it can be cut into at most `most` parts."""
-    if forced_shares is None and work < 2 * WORTH_A_THREAD:
+    if forced_shares is not None:
+        return max(1, min(forced_shares, most))
+    if work < 2 * WORTH_A_THREAD or most < 2:
         return 1
-    return max(1, min(forced_shares or min(int(work) // WORTH_A_THREAD, threads(), blas_threads()()), most))
+    team, limit = threads(), blas_threads()()
+    if limit >= team <= most and work >= team * WORTH_A_THREAD:  # the usual case, without the cost of min()
+        return team
+    return max(1, min(int(work) // WORTH_A_THREAD, team, limit, most))
 
 
 @contextmanager

@@ -55,7 +55,7 @@ lower_getattr(types.CPointer, "dtype")(lambda context, *_: context.get_dummy_val
 
 
 def data_of(builder: Any, array: Any, pointer_type: Any) -> Any:
-    """The data of the ndarray at this address. In NumPy's C struct, its pointer follows the object's header."""
+    """The data of the ndarray at this address. In NumPy's C struct, it follows the object's header."""
     field = builder.add(array, array.type(object.__basicsize__))
     return builder.load(builder.inttoptr(field, pointer_type.as_pointer()))
 

@@ -27,6 +27,7 @@ class Boxes(NamedTuple):
     pixels: int  # in one image of the source
     step: int  # between a box's pixels along a row
     single: int  # pixels at the start of a row that gather from one column, and so need no loop
+    double: int  # and from two
 
 
 def gathering(begin: Any, add: Any, finish: Any) -> Callable[..., None]:
@@ -41,7 +42,7 @@ def gathering(begin: Any, add: Any, finish: Any) -> Callable[..., None]:
     def gather(
         share: int,
         shares: int,
-        boxes: Boxes,
+        plan: Pointer,
         ends: Pointer,
         starts: Pointer,
         spans: Pointer,
@@ -52,6 +53,7 @@ def gathering(begin: Any, add: Any, finish: Any) -> Callable[..., None]:
         extra: Pointer,
         keep: bool,
     ) -> None:
+        boxes = Boxes(plan[0], plan[1], plan[2], plan[3], plan[4], plan[5])
         first, stop = part(batch * boxes.rows, share, shares)
         for line in range(first, stop):
             image, row = line // boxes.rows * boxes.pixels, line % boxes.rows
@@ -63,6 +65,17 @@ def gathering(begin: Any, add: Any, finish: Any) -> Callable[..., None]:
                     here, pixel = row * boxes.length + i, starts[lo] + spans[2 * i]
                     state = add(begin(x, pixel), x, extra, source + pixel * channels, count, pixel, here)
                     finish(state, out, extra, target + i * channels, count, here, keep)
+                if boxes.double and 0 < hi - lo <= 2:
+                    done, top, down = boxes.double, starts[lo], starts[hi - 1] - starts[lo]
+                    for i in range(done):
+                        here, pixel = row * boxes.length + i, top + spans[2 * i]
+                        state = begin(x, pixel)
+                        for p in (pixel, pixel + boxes.step):
+                            state = add(state, x, extra, source + p * channels, count, p, here)
+                        if down:
+                            for p in (pixel + down, pixel + down + boxes.step):
+                                state = add(state, x, extra, source + p * channels, count, p, here)
+                        finish(state, out, extra, target + i * channels, count, here, keep)
                 for i in range(done, boxes.length):
                     here, offset, length = row * boxes.length + i, spans[2 * i], spans[2 * i + 1] * (lo < hi)
                     j, left, pixel = lo, length, starts[lo] + offset
@@ -151,7 +164,7 @@ def covering(span: Span, size: int) -> Span:
 
 
 @lru_cache(maxsize=256)
-def plan(window: Window | Bins, backward: bool) -> tuple[Boxes, Array, Array, Array]:
+def plan(window: Window | Bins, backward: bool) -> tuple[Array, Array, Array, Array]:
     spans, source = window.spans(), window.size
     if backward:
         spans, source = list(map(covering, spans, window.size)), window.out
@@ -161,7 +174,8 @@ def plan(window: Window | Bins, backward: bool) -> tuple[Boxes, Array, Array, Ar
         rows = (rows[:, None, :, None] * size + (starts[:, None] + step * taps)[:, None]).reshape(shape)
         inside = (inside[:, None, :, None] & (taps < counts[:, None])[:, None]).reshape(shape)
     starts, counts, step = spans[-1]
-    boxes = Boxes(len(rows), len(starts), math.prod(source), step, int(np.argmin(np.r_[counts == 1, False])))
+    single, double = (int(np.argmin(np.r_[counts == count, False])) for count in (1, 2))
+    boxes = np.array(Boxes(len(rows), len(starts), math.prod(source), step, single, double), np.int64)
     return boxes, np.r_[0, inside.sum(1).cumsum()], np.r_[rows[inside] * source[-1], 0], np.c_[starts, counts]
 
 

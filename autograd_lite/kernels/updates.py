@@ -7,13 +7,13 @@ from types import FunctionType
 from typing import Any
 
 import numpy as np
-from numba import types
 from numpy.typing import NDArray
 
 from . import shares, simd
-from .compiler import Pointer, data_of, inline
+from .compiler import Pointer, inline
+from .lists import entries
 from .pool import kernel, part
-from .simd import Emitter, any_lane, builtin, is_double, lanes, load, pointer, splat, store, where
+from .simd import any_lane, is_double, lanes, load, pointer, splat, store, where
 
 Array = NDArray[Any]
 FIELDS = 9  # of a job in the kernel's table: the weights' size, the gradient's height and width, six arrays
@@ -31,12 +31,6 @@ def settled(moment: Any, gradient: Any) -> Any:
     """With no gradient, a moment decays to a subnormal number and sticks there, which slows every step."""
     smallest = 2.0**-1022 if is_double(moment) else 2.0**-126
     return where((gradient == 0) & (abs(moment) < smallest), 0, moment)
-
-
-@builtin(lambda like, identity: types.CPointer(like.dtype))
-def entries(e: Emitter) -> Any:
-    """entries(like, identity): those of the array with this `id`, which has the dtype of `like`."""
-    return data_of(e.builder, e.number(1), e.context.get_value_type(e.result))
 
 
 @cache
@@ -60,8 +54,8 @@ def updater(definition: Callable[..., Any]) -> Callable[..., None]:
         numbers: tuple[float, ...],
         limit: float,
     ) -> None:
-        for first in range(1, 1 + count * FIELDS, FIELDS):
-            job = pointer(table, first)
+        for done in range(count):  # from the last, whose gradient was read last and may still be in the cache
+            job = pointer(table, 1 + (count - 1 - done) * FIELDS)
             size, height, width, rows = job[0], job[1], job[2], entries(table, job[3])
             w, g = entries(like, job[4]), entries(like, job[5])
             a, b, c = entries(like, job[6]), entries(like, job[7]), entries(like, job[8])

@@ -18,8 +18,10 @@ import numpy as np
 from .compiler import Pointer, inline, subroutine
 from .layout import Array, transpose
 from .panels import (
+    FIELDS,
     LONGEST,
     Job,
+    Plan,
     add_lines,
     address,
     balanced,
@@ -95,6 +97,13 @@ class Images(NamedTuple):
     channels: int
     top: int
     left: int
+
+
+@inline
+def images_of(plan: Pointer, which: int) -> Images:
+    """Those of x and of y follow the job in a plan."""
+    at = pointer(plan, FIELDS + 5 * which)
+    return Images(at[0], at[1], at[2], at[3], at[4])
 
 
 @inline
@@ -202,8 +211,6 @@ def apply(
     share: int,
     shares: int,
     plan: Pointer,
-    of_x: Images,
-    of_y: Images,
     batch: int,
     flip: bool,
     x: Pointer,
@@ -215,6 +222,7 @@ def apply(
 ) -> None:
     """Sets `scratch[-1]` to 1 if the result is not finite."""
     job, taps, points, nowhere = job_of(plan), table(), table(), table()
+    of_x, of_y = images_of(plan, 0), images_of(plan, 1)
     inputs, outputs, filters, zeros, spare = own_scratch(job, scratch, share)
     count_up(taps, 0, 8 * job.pitch if flip else 0, -job.pitch if flip else job.pitch, 9)
     count_up(points, 0, 0, job.block * job.pitch + GAP, 16)
@@ -270,8 +278,6 @@ def correlate(
     share: int,
     shares: int,
     plan: Pointer,
-    of_x: Images,
-    of_y: Images,
     batch: int,
     x: Pointer,
     y: Pointer,
@@ -281,6 +287,7 @@ def correlate(
 ) -> None:
     """The adjoint of `apply` for `w`, with the results of `panels.correlate`."""
     job, taps, points, lines = job_of(plan), table(), table(), table()
+    of_x, of_y = images_of(plan, 0), images_of(plan, 1)
     inputs, outputs, filters, zeros, totals = own_scratch(job, scratch, share)
     count_up(taps, 0, 0, job.pitch, 9)
     count_up(points, 0, 0, job.block * job.pitch + GAP, 16)
@@ -330,7 +337,7 @@ def pays(batch: int, weight: Sizes, window: Window, groups: int) -> bool:
 
 
 @lru_cache(maxsize=512)
-def plan(kind: str, dtype: np.dtype[Any], batch: int, weight: Sizes, window: Window, team: int) -> Any:
+def plan(kind: str, dtype: np.dtype[Any], batch: int, weight: Sizes, window: Window, team: int) -> Plan:
     (width, channels), w_width, w_channel = weight[:2], 9 * weight[1], 9
     size, out, padding = window.size, window.out, window.padding
     if kind == "transposed":
@@ -349,40 +356,29 @@ def plan(kind: str, dtype: np.dtype[Any], batch: int, weight: Sizes, window: Win
         chunks = team if squares >= 4 * SQUARES * team else balanced(1, panels, team)
     sizes = channels, block, width, panels, pitch, min(chunks, squares)
     job = Job(routine(dtype), *sizes, w_width, w_channel, 1, 1, 0, 0, 0, taps=9)
-    return job, np.array(job, np.int64), of_x, of_y, team * room_for(job)[4] + 1
+    return Plan(
+        job, np.array([*job, *of_x, *of_y], np.int64), team * room_for(job)[4] + 1, (batch, *out, width)
+    )
 
 
 def filtered(
     kind: str, x: Array, weight: Array, bias: Array | None, window: Window, team: int
 ) -> Array | None:
     """A "forward" or "transposed" convolution, with channels last; or None if it is not finite."""
-    _, numbers, of_x, of_y, size = plan(kind, x.dtype, len(x), weight.shape, window, team)
-    out, scratch = np.empty((len(x), *of_y[:3]), x.dtype), np.empty(size, x.dtype)
+    _, numbers, size, shape = plan(kind, x.dtype, len(x), weight.shape, window, team)
+    out, scratch = np.empty(shape, x.dtype), np.empty(size, x.dtype)
     scratch[-1] = 0
     row = out if bias is None else bias
-    apply(
-        team,
-        numbers,
-        of_x,
-        of_y,
-        len(x),
-        kind == "transposed",
-        x,
-        weight,
-        row,
-        out,
-        scratch,
-        bias is not None,
-    )
+    apply(team, numbers, len(x), kind == "transposed", x, weight, row, out, scratch, bias is not None)
     return None if scratch[-1] else out
 
 
 def weights(x: Array, y: Array, window: Window, team: int) -> tuple[Array, Array] | None:
     """Parts of the gradients of the weight and the bias; or None if they are not finite."""
     shape = (y.shape[-1], x.shape[-1], 3, 3)
-    job, numbers, of_x, of_y, size = plan("weight", x.dtype, len(x), shape, window, team)
+    job, numbers, size, _ = plan("weight", x.dtype, len(x), shape, window, team)
     parts, sums = np.empty((job.chunks, *shape), x.dtype), np.empty((job.chunks, shape[0]), x.dtype)
     scratch = np.empty(size, x.dtype)
     scratch[-1] = 0
-    correlate(team, numbers, of_x, of_y, len(x), x, y, parts, sums, scratch)
+    correlate(team, numbers, len(x), x, y, parts, sums, scratch)
     return None if scratch[-1] else (parts, sums)

@@ -6,7 +6,7 @@ from typing import Any
 
 from ..arrays import Array, constant, fresh, node_of
 from ..core import RECORDER, Node, Op, Tensor, as_tensor, recording
-from ..core.graph import next_order
+from ..core.graph import current, next_order
 from ..passes import Sweeps
 from ..passes.discard import expanded
 from ..passes.fusion import Kernel
@@ -75,10 +75,11 @@ def fused(
     kernel.samples, kernel.apart = samples and on_call(samples), apart
 
     def call(*operands: Any, **params: Any) -> Any:
-        batched = is_batched()
+        door = current()
+        batched = door is not RECORDER and is_batched()
         if kernel.suits_batch(operands, params) if batched else when(*operands, **params):
-            save = any(map(node_of, operands)) and bool(recording.get())
-            out = kernel(*operands, save=save, **params)
+            params["save"] = bool(recording.get()) and any(map(node_of, operands))
+            out = door.apply(kernel, operands, params)
             return out[0] if results == 1 else out[:results]
         start = next_order()
         out = definition(*operands, **params)

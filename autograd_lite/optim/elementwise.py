@@ -16,7 +16,7 @@ from .states import fitted
 Numbers = tuple[Any, ...]
 Rule = Callable[[Array, Array, Array, Array, Array, Numbers], tuple[Array, Array, Array, Array]]
 # A job is `rows, w, g, a, b, c`; `w` stands in for a moment that is not kept. Unless `rows` is WHOLE, `g` is
-# the gradient of those rows of a table. The others have a gradient of 0, and are left alone if the rule `rests`.
+# the gradient of those rows of a table. The others have a gradient of 0, and stay if the rule `rests`.
 Job = tuple[Array, Array, Array, Array, Array, Array]
 
 # The squares of gradients up to these sizes can be added up for any length of training.

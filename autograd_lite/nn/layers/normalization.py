@@ -15,6 +15,10 @@ from ..module import Module
 from ..settings import NOT_NEGATIVE, checked, optional
 
 
+def shape_of(input: Any) -> tuple[int, ...]:
+    return input.shape if isinstance(input, Tensor) else np.shape(input)  # NumPy's dispatch is slow
+
+
 class Norm(Module):
     def __init__(self, shape: Any, eps: Any, weight: bool, bias: bool, dtype: DTypeLike | None) -> None:
         self.eps = eps
@@ -70,7 +74,7 @@ class BatchNorm(ChannelNorm):
     """With `momentum=None` the running statistics are plain averages of all batches so far."""
 
     def forward(self, input: Any) -> Tensor:
-        shape = np.shape(input)
+        shape = shape_of(input)
         if len(shape) not in self.ranks or shape[1] != self.num_features:
             raise InputError(
                 f"the input needs {' or '.join(map(str, self.ranks))} axes, "
@@ -104,7 +108,7 @@ class InstanceNorm(ChannelNorm):
         super().__init__(num_features, eps, momentum, affine, track_running_stats, dtype, bias=bias)
 
     def forward(self, input: Any) -> Tensor:
-        shape, unbatched = np.shape(input), self.ranks[0]
+        shape, unbatched = shape_of(input), self.ranks[0]
         per_channel = self.affine or self.track_running_stats
         if len(shape) not in self.ranks or (per_channel and shape[-unbatched] != self.num_features):
             raise InputError(
