@@ -140,8 +140,15 @@ def assign(t: Tensor, value: Value | Tensor) -> None:
         RECORDER.read(t)
         RECORDER.read(result)
         take_over(t, result, recorded=False)
+        drop_unshared_storage(t)
     if t._node is not None:
         t._node.dtype = t.dtype
+
+
+def drop_unshared_storage(t: Tensor) -> None:
+    """If nothing was detached from `t`, ops need not refresh it. Its views will make a new storage."""
+    if type(t._alias) is Whole and sys.getrefcount(t._alias.storage) == UNSHARED:
+        t._alias = None
 
 
 def writable(t: Tensor) -> NDArray[Any]:
@@ -160,8 +167,7 @@ def writable(t: Tensor) -> NDArray[Any]:
         storage.written(storage.value if storage.is_private() else np.array(storage.value, order="C"))
         t._value = storage.value
         del storage
-        if sys.getrefcount(t._alias.storage) == UNSHARED:  # type: ignore[attr-defined]
-            t._alias = None  # nothing was detached from it, and its views make a new storage when they ask
+        drop_unshared_storage(t)
     if t._node is not None:
         t._node.derived = False
     return t._value  # type: ignore[return-value]

@@ -305,13 +305,12 @@ def rescale(
     mean, variance = np.ascontiguousarray(mean), np.ascontiguousarray(variance)
     weight, bias = or_constant(weight, 1, width, dtype), or_constant(bias, 0, width, dtype)
     rescale_rows(team, x.size // width, width, x, mean, variance, weight, bias, eps, out, narrow)
-    return to_first(out), np.float64(eps)
+    return (to_first(out),)
 
 
 def rescale_vjp(
-    g: Array, results: Any, wanted: Any, x: Array, mean: Array, variance: Array, weight: Any, bias: Any
+    g: Array, wanted: Any, x: Array, mean: Array, variance: Array, weight: Any, eps: float
 ) -> Any:
-    eps = float(results[1])
     g, x, mean = channels_last(g), channels_last(x) if any(wanted[1:]) else x, np.ascontiguousarray(mean)
     of_x = rescale(to_first(g), np.zeros_like(mean), variance, weight, None, eps)[0] if wanted[0] else None
     if not any(wanted[1:]):

@@ -7,6 +7,7 @@ import numpy as np
 from numpy.typing import DTypeLike
 
 from ..arrays import no_grad
+from ..arrays.writes import drop_unshared_storage
 from ..core import Tensor
 from ..randomness import generator
 from .inputs import check_choice
@@ -19,6 +20,8 @@ def fill(tensor: Tensor, values: Any) -> Tensor:
         raise TypeError(f"a tensor of {tensor.dtype} cannot hold these values: give it a floating dtype")
     with no_grad():
         tensor[...] = values
+    if isinstance(tensor, Tensor):
+        drop_unshared_storage(tensor)
     return tensor
 
 

@@ -58,10 +58,15 @@ def with_kernel(name: str, definition: Callable[..., Any], passes: int, on_resul
     )
     if not isinstance(definition, Op):
         return function
-    # On small values an op's whole cost is its overhead, so they go straight to it.
-    return lambda x: (
-        function(x) if isinstance(x, Tensor) and x.shape and (is_large(x) or is_batched()) else definition(x)
-    )
+
+    def call(x: Array) -> Any:
+        """On small values an op's whole cost is its overhead, so they go straight to it."""
+        work = passes * math.prod(shape) if isinstance(x, Tensor) and (shape := x.shape) else 0
+        if work and (work >= kernels.WORTH_COMPILING or kernels.forced_on or is_batched()):
+            return function(x)
+        return definition(x)
+
+    return call
 
 
 def zero(g: Array, *_: Any, **params: Any) -> Array:

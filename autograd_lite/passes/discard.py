@@ -8,6 +8,7 @@ which entries the result used.
 
 from __future__ import annotations
 
+import math
 from collections.abc import Collection, Sequence
 from typing import Any
 
@@ -41,6 +42,16 @@ def any_nan(x: Array) -> Any:
     return np.bool(x != x)
 
 
+def any_nan_among(arrays: Sequence[Array]) -> bool:
+    """For real arrays. If together they are large, and all in C order, it takes one launch."""
+    dtype = arrays[0].dtype
+    if not kernels.serves(dtype, sum([x.size for x in arrays]) // 4):
+        return any(map(math.isnan, [x.item(x.argmax()) for x in arrays if x.size]))
+    if any(x.dtype is not dtype or not x.flags.c_contiguous for x in arrays):
+        return any(map(any_nan, arrays))
+    return bool(kernels.nans.has_nan(*arrays))
+
+
 def batch_nan(op: Op, mapped: Sequence[bool], x: Array) -> Array:
     if type(x) is np.ndarray and not any_nan(x):
         return np.zeros(len(x), bool)
@@ -61,16 +72,24 @@ class Quick(Pass):
     """The core's pass, which gives up when a NaN would reach a hook or a result."""
 
     add, sum = staticmethod(large.add), staticmethod(quick_sum)
+    may_give_up = True
 
     def __init__(self, targets: Collection[Node], route: Route | None, tensors: bool) -> None:
         super().__init__(targets, route, tensors)
         self.hooked: dict[Node, Array] = {}  # hooks run once, even if the pass starts again
         self.steps: list[Step] = []
+        self.unsearched: list[Array] = []  # gradients of leaves, which can wait to be searched together
 
     def run(self, root: Node, seed: Any) -> None:
         super().run(root, conj(seed))
+        # From the last, which may still be in the cache.
+        if self.unsearched and self.may_give_up and any_nan_among(self.unsearched[::-1]):
+            raise MetNaN
 
     def arrive(self, node: Node, g: Any) -> Gradient:
+        if type(g) is np.ndarray and node.op is None and not node.hooks and g.dtype.kind == "f":
+            self.unsearched.append(g := large.in_order(g) if g.size >= large.LARGE else g)
+            return self.keep(node, g)
         if isinstance(g, Scattered):
             # The gradient of a large table stays in rows, if all that wants it is `.grad`.
             lazy = node.op is None and not node.hooks and self.route is None and not self.steps
@@ -84,7 +103,7 @@ class Quick(Pass):
             g = g.dense()
         if node.op is None and g.size >= large.LARGE:
             g = large.in_order(g)  # as `.grad` must be
-        if self.gives_up(g):
+        if self.may_give_up and (has_nan(constant(g)) if self.tensors else any_nan(g)):
             raise MetNaN
         if is_complex := node.dtype.kind == "c":  # hooks and results get the gradient, not its conjugate
             g = g.conj()
@@ -94,15 +113,10 @@ class Quick(Pass):
         goes_on = is_complex and (node.parents if self.route is None else self.route.get(node))
         return g.conj() if goes_on else g  # type: ignore[no-any-return]
 
-    def gives_up(self, g: Array) -> bool:
-        return bool(has_nan(constant(g)) if self.tensors else any_nan(g))
-
 
 class Careful(Quick):
     used: dict[Node, Array]
-
-    def gives_up(self, g: Array) -> bool:
-        return False
+    may_give_up = False
 
     def run(self, root: Node, seed: Any, used: Array = None) -> None:
         if used is None:  # zeros in the seed select, as a row of a Jacobian does, unless it is a variable

@@ -146,7 +146,7 @@ def accumulate(found: dict[Node, Array]) -> None:
     with ACCUMULATING:
         totals = []
         for node, g in found.items():
-            g = value_of(g)
+            g = g if type(g) is np.ndarray else value_of(g)
             if node.grad is None:
                 totals.append(g if type(g) is Rows else unshared(g, taken))
             else:

@@ -171,6 +171,9 @@ def test_copies_and_transposes(guards):
             assert not kernels.nans.has_nan(last)
             (spoiled := last.copy()).flat[random.choice([0, -1, x.size // 2])] = np.nan
             assert kernels.nans.has_nan(spoiled)
+            assert kernels.nans.has_nan(last, spoiled, last) and not kernels.nans.has_nan(
+                last, last[:0], last
+            )
         np.testing.assert_array_equal(np.moveaxis(some, -1, 1), np.concatenate([x, x], 1)[:, 1:-1])
         assert last.flags.c_contiguous and first.flags.c_contiguous
         np.testing.assert_array_equal([np.moveaxis(last, -1, 1), first], [x, x])

@@ -51,3 +51,18 @@ def test_the_kernel_agrees_with_the_rule(kind, options, dtype):
         with kernels.forced(True, shares):
             for found, wanted in zip(run(kind, options, dtype), expected, strict=True):
                 np.testing.assert_allclose(found, wanted, tolerance, tolerance, strict=True)
+
+
+@pytest.mark.parametrize("compiled", [False, True])
+def test_one_step_serves_tied_weights_mixed_dtypes_and_late_starters(compiled):
+    first, wide = nn.Parameter(np.ones(100, np.float32)), nn.Parameter(np.ones(70), dtype=np.float64)
+    tied, late = first.detach().requires_grad_(), nn.Parameter(np.ones(5, np.float32))
+    optimizer = optim.Adam([first, wide, tied, late], lr=0.125)
+    with kernels.forced(compiled, 3):
+        for step in range(2):
+            for p in (first, wide, tied, late)[: 3 + step]:
+                p.grad = np.ones(p.shape)
+            optimizer.step()
+    # Under a constant gradient each of Adam's steps is the rate.
+    for p, steps in [(first, 4), (tied, 4), (wide, 2), (late, 1)]:
+        np.testing.assert_allclose(p.numpy(), 1 - 0.125 * steps, 1e-6)

@@ -121,7 +121,7 @@ rescale = fused(
     "rescale",
     rescaled,
     lambda *arrays, save, eps: kernels.channel_norm.rescale(*arrays, eps),
-    lambda *arrays, eps: kernels.channel_norm.rescale_vjp(*arrays),
+    lambda g, out, *rest, eps: kernels.channel_norm.rescale_vjp(g, *rest[:-1], eps),
     is_large,
     reads_out=False,
 )
@@ -145,6 +145,12 @@ def operands(name: str, input: Any, weight: Any, bias: Any, eps: float) -> tuple
     """The result's dtype, then the three tensors in a dtype to work in."""
     if not eps >= 0:
         raise InputError(f"the eps of {name} must not be negative, but is {eps}")
+    if isinstance(input, Tensor) and (dtype := input.dtype) in kernels.DTYPES:
+        for item in (weight, bias):
+            if not (item is None or (isinstance(item, Tensor) and item.dtype is dtype)):
+                break
+        else:
+            return dtype, input, weight, bias
     if weight is None:
         x, bias = alike(input, bias)
     else:
