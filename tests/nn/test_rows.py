@@ -8,7 +8,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 from scipy import special
 
 import autograd_lite as ag
-from autograd_lite import nn
+from autograd_lite import kernels, nn
 from autograd_lite.arrays import row_grad
 from autograd_lite.nn import functional as F
 
@@ -161,3 +161,22 @@ def test_the_probabilities_of_a_binary_loss_get_their_gradient():
     p = ag.Tensor([0.5, -2.0], requires_grad=True).sigmoid()
     (gradient,) = ag.gradients(F.binary_cross_entropy(p, [1, 0], reduction="sum"), [p])
     assert_allclose(gradient.numpy(), 1 / ([0, 1] - p.numpy()))
+
+
+@pytest.mark.parametrize("junk", [0.5, np.inf, -np.inf, np.nan])
+@pytest.mark.parametrize("ignored", [-100, 1])
+@pytest.mark.parametrize("spoiled", [np.s_[1, 2], np.s_[1], np.s_[0, 3]])
+def test_a_small_cross_entropy_agrees_with_its_definition(junk, ignored, spoiled):
+    logits, labels = np.random.default_rng(0).normal(size=(3, 4)), np.array([3, 1, 0])
+    logits[spoiled] = junk
+
+    def run():
+        x = ag.Tensor(logits, requires_grad=True)
+        loss = F.cross_entropy(x, labels, ignore_index=ignored)
+        loss.backward(np.float64(3))
+        return loss.item(), x.grad
+
+    with kernels.forced(False):
+        expected = run()
+    for found, wanted in zip(run(), expected):
+        assert_allclose(found, wanted, 1e-14, 1e-15)

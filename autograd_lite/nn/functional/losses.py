@@ -1,17 +1,19 @@
 """Losses. `reduction` is "mean", "sum" or "none". Arguments after `*` are given by keyword."""
 
+import math
 from typing import Any
 
 import numpy as np
 
 from ... import kernels
 from ...arrays import Array, constant, known
-from ...core import Op, Tensor, as_tensor
+from ...core import RECORDER, Op, Tensor, as_tensor
+from ...core.graph import current
 from ...kernels import large
 from ...ops.batching import Mapped, all_mapped, over_axes
 from ...ops.elementwise import sigmoid
 from ...ops.fused import fused
-from ...ops.logspace import quick_log_softmax
+from ...ops.logspace import log_softmax_forward, log_softmax_rule, quick_log_softmax
 from ...ops.reductions import sum_over
 from ...passes.watch import is_batched
 from ..inputs import InputError, alike, check_choice, check_fraction, check_shape, floating, indices, within
@@ -214,9 +216,20 @@ def kept_labels(labels: Array, classes: int, ignore_index: int) -> Array:
     return kept
 
 
+def all_count(labels: Array, classes: int, ignore_index: int) -> bool:
+    """Whether each label is a class, and none can be ignored: the usual case, and a quick test."""
+    unsigned = labels.view(np.uintp)
+    return (
+        bool(labels.size) and not 0 <= ignore_index < classes and unsigned.item(unsigned.argmax()) < classes
+    )
+
+
 def nll_forward(log_p: Array, labels: Array, ignore_index: int, mean: bool) -> Array:
-    rows = kept_labels(labels, log_p.shape[1], ignore_index).nonzero()[0]
-    picked = log_p[rows, labels[rows]]
+    if all_count(labels, log_p.shape[1], ignore_index):
+        picked = log_p[rows := np.arange(len(labels)), labels]
+    else:
+        rows = kept_labels(labels, log_p.shape[1], ignore_index).nonzero()[0]
+        picked = log_p[rows, labels[rows]]
     if mean:
         return log_p.dtype.type(0 - np.add.reduce(picked, dtype=np.float64) / max(len(rows), 1))
     losses = np.zeros(len(labels), log_p.dtype)
@@ -254,18 +267,38 @@ def nll_of_softmax(x: Array, labels: Array, ignore_index: int, mean: bool) -> Ar
 
 
 def logits_forward(x: Array, labels: Array, save: bool, ignore_index: int, mean: bool) -> tuple[Array, ...]:
-    count = np.int64(np.count_nonzero(kept_labels(labels, x.shape[1], ignore_index)) or 1)
+    if mean and not kernels.serves(x.dtype, 32 * x.size):
+        return nll_forward(log_p := log_softmax_forward(x, (1,)), labels, ignore_index, mean), log_p
+    count = len(labels)
+    if not all_count(labels, x.shape[1], ignore_index):
+        count = int(np.count_nonzero(kept_labels(labels, x.shape[1], ignore_index))) or 1
     found = kernels.softmax.cross_entropy(x, labels, ignore_index)
     if mean:
-        return x.dtype.type(np.add.reduce(found[0]) / count), found.T, count
+        return x.dtype.type(np.add.reduce(found[0]) / count), found.T, np.float64(count)
     return found[0].astype(x.dtype), found.T
 
 
 def logits_backward(
     g: Array, out: Any, wanted: Any, x: Array, labels: Array, ignore_index: int, mean: bool
 ) -> Any:
-    found = np.ascontiguousarray(out[1].T)
-    return kernels.softmax.cross_entropy_vjp(g / out[2] if mean else g, found, x, labels, ignore_index), None
+    if not mean or len(out) == 3:
+        found, share = np.ascontiguousarray(out[1].T), g / out[2] if mean else g
+        return kernels.softmax.cross_entropy_vjp(share, found, x, labels, ignore_index), None
+    log_p = out[1]
+    if not all_count(labels, x.shape[1], ignore_index) or not log_p.item(log_p.argmin()) > -np.inf:
+        return log_softmax_rule(nll_rule(g, None, log_p, labels, ignore_index, mean), log_p, x, (1,)), None
+    grad = np.exp(log_p)
+    grad[np.arange(len(labels)), labels] -= 1
+    grad *= g / len(labels)
+    return grad, None
+
+
+def in_one_step(x: Tensor, labels: Tensor, ignore_index: int, mean: bool) -> bool:
+    """On a few logits the definition's overhead is the cost, so their mean loss is one step in NumPy too."""
+    dtype, size = x.dtype, math.prod(x.shape)
+    if mean and size and dtype in kernels.DTYPES and kernels.forced_on is None and current() is RECORDER:
+        return True
+    return kernels.serves(dtype, 32 * size)
 
 
 nll_of_logits = fused(
@@ -273,7 +306,7 @@ nll_of_logits = fused(
     nll_of_softmax,
     logits_forward,
     logits_backward,
-    lambda x, labels, **options: kernels.serves(x.dtype, 32 * x.size),
+    in_one_step,
     reads_out=False,
     samples=lambda x, labels, ignore_index, mean: 0 if mean else 2,
 )
