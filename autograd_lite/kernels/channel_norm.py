@@ -260,13 +260,18 @@ def forward(x: Array, weight: Array | None, bias: Array | None, groups: int | No
     return to_first(out), means, variances, tables
 
 
-def backward(g: Array, results: Any, wanted: Any, x: Array, *_: Any, groups: int | None, eps: float) -> Any:
+def backward(
+    g: Array, results: Any, wanted: Any, x: Array, *_: Any, groups: int | None, eps: float, examples: int = 0
+) -> Any:
     g, x, tables = channels_last(g), channels_last(x), np.ascontiguousarray(results[3])
     (samples, _, width), dtype = tables.shape, x.dtype
     out, grads = np.empty(x.shape if wanted[0] else 0, dtype), np.empty((samples, 2, width))
     steps = SUM | TABULATE | (SWEEP if wanted[0] else 0)
     in_steps(normalize_vjp, steps, samples, x, width // (groups or width), g, x, tables, out, grads)
-    grads = grads[0] if samples == 1 else np.add.reduce(grads)
+    if examples:
+        grads = grads.reshape(examples, -1, 2, width).sum(1).swapaxes(0, 1)
+    else:
+        grads = grads[0] if samples == 1 else np.add.reduce(grads)
     return to_first(out) if wanted[0] else None, grads[1].astype(dtype), grads[0].astype(dtype)
 
 

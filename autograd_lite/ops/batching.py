@@ -10,6 +10,7 @@ from typing import Any
 import numpy as np
 
 from ..arrays import Array
+from ..arrays.writes import hollow, is_hollow
 from ..core import Op
 
 Mapped = Sequence[bool]
@@ -35,7 +36,9 @@ def as_samples(mapped: Mapped, operands: Sequence[Array], size: int) -> list[Arr
     """Each operand with the samples of all the examples along its first axis."""
     found = []
     for x, is_mapped in zip(operands, mapped):
-        if x is not None:
+        if not is_mapped and is_hollow(x):
+            x = hollow((size * len(x), *x.shape[1:]), x.dtype)
+        elif x is not None:
             x = x if is_mapped else np.broadcast_to(x, (size, *x.shape))
             x = x.reshape(size * x.shape[1], *x.shape[2:])
         found.append(x)

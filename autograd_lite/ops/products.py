@@ -13,7 +13,6 @@ from .. import kernels
 from ..arrays import FUNCTIONS, Array, deliver, implements
 from ..arrays.parts import conj
 from ..core import Op, as_tensor
-from ..kernels import large
 from .arguments import implements_if_present, integers, tensors
 from .batching import Mapped, broadcasting
 from .blas import multiplied
@@ -72,16 +71,17 @@ def product(a: Array, b: Array) -> Array:
         )
     if a.ndim > 2 and b.ndim == 2:  # one large product is quicker than a stack of small ones
         return product(rows(a), b).reshape(*a.shape[:-1], b.shape[1])
-    if a.ndim > 2 and b.ndim > 2 and shape_a[-1] == 1 and a.dtype.kind == "f":
-        return large.multiply(a, b)  # NumPy has no quick loop for a stack of outer products
     if (
         a.ndim > 2
         and shape_a[:-2] == shape_b[:-2]
         and a.dtype == np.float32
-        and min(shape_b[-2:]) >= 8
+        and shape_b[-1] >= 8
+        and not 1 < shape_b[-2] < 8
         and kernel_multiplies(a, b)
     ):
         return kernels.product.matmul(a, b)
+    if a.ndim > 2 and b.ndim > 2 and shape_a[-1] == 1 and a.dtype.kind == "f":
+        return a * b  # NumPy has no quick loop for a stack of outer products
     return multiplied(a, b)
 
 

@@ -53,7 +53,7 @@ def any_nan_among(arrays: Sequence[Array]) -> bool:
 
 
 def batch_nan(op: Op, mapped: Sequence[bool], x: Array) -> Array:
-    if type(x) is np.ndarray and not any_nan(x):
+    if interpreter.get() is RECORDER and not any_nan(value_of(x).ravel("K")):
         return np.zeros(len(x), bool)
     return np.isnan(x).any(tuple(range(1, x.ndim)))
 

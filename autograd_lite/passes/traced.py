@@ -30,11 +30,6 @@ whole_vjp = JointOp("vjp", pull_arrays)
 class Traced(Quick):
     """A kernel, a user's rule, or a rule that must look at the values becomes one op, which calls it."""
 
-    @staticmethod
-    def sum(grad: Array, axes: tuple[int, ...]) -> Array:
-        """The op does not drift, so a program in float32 can stay in float32."""
-        return grad.sum(axes) if grad.dtype == np.float32 else Quick.sum(grad, axes)
-
     def pull(self, node: Node, g: Gradient, wanted: Sequence[Node | None]) -> Sequence[Any]:
         op, tracer, pull = node.op, current(), super().pull
         assert op is not None and isinstance(tracer, Client)

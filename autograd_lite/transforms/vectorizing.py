@@ -96,7 +96,8 @@ class Batched:
             for slot, value in zip(results, out if type(out) is tuple else [out]):
                 if slot not in done:
                     slots[slot] = value if type(value) is np.ndarray else plain(value)
-            out = value = operands = None
+            out = value = None  # so that `is_private` can tell
+            operands.clear()
         found = self.for_all([slots[ref.slot] for ref in program.outputs], size)
         slots.clear()
         return [found[i] if is_private(found, i) else wrap(found[i]) for i in range(len(found))]
@@ -121,7 +122,7 @@ class Batched:
         return steps[::-1]
 
     def block_size(self) -> int:
-        """How many examples to take at once: enough to pay for each op's Python, and few enough for the cache."""
+        """How many examples to take at once: enough to pay for each op's Python, and no more."""
         sizes = [math.prod(shape) * dtype.itemsize for shape, dtype in self.program.types]
         live = peak = total = sum(sizes[: self.program.inputs]) + 1
         largest = shared = 0

@@ -116,6 +116,7 @@ channel_norm = fused(
     results=3,
     reads_out=False,
     samples=lambda *_, groups, eps: groups is not None,
+    apart=True,
 )
 rescale = fused(
     "rescale",
