@@ -10,6 +10,7 @@ from ..arrays import FUNCTIONS, Array, constant
 from ..core import Op, Tensor, as_tensor, numeric_array
 from ..core.graph import holds_tensor
 from ..passes.watch import is_batched
+from .arguments import worth_a_kernel
 from .batching import over_axes
 from .elementwise import LN2, elementwise, sigmoid
 from .fused import fused
@@ -70,7 +71,7 @@ log_total = Op("logsumexp", logsumexp_forward, logsumexp_rule, batch=over_axes)
 
 def with_row_kernel(op: Op, log: bool) -> Callable[..., Any]:
     def large(x: Array, axis: Axes) -> bool:
-        return isinstance(x, Tensor) and len(axis or ()) == 1 and kernels.serves(x.dtype, 8 * x.size)
+        return isinstance(x, Tensor) and len(axis or ()) == 1 and worth_a_kernel(x, 8)
 
     function = fused(
         op.name,

@@ -1,6 +1,9 @@
 """Turning a program into a function on plain arrays."""
 
-from collections.abc import Callable, Sequence
+import gc
+import math
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
 from functools import cache, partial
 from operator import itemgetter
 from typing import Any
@@ -11,20 +14,53 @@ from .. import kernels
 from ..arrays.indexing import IN_PLACE
 from ..core import Value
 from .lowering import Unsupported, Unusual, lowered
-from .lowering.placement import AWKWARD, DOUBLE
-from .program import Program, Ref
+from .lowering.placement import AWKWARD, DOUBLE, arena_dtype, fits
+from .lowering.rules import RULES, key_of
+from .program import Program, Ref, guard
 
 Function = Callable[[Sequence[Value]], Sequence[Value]]
 KEPT_ARENA = 1 << 28  # bytes; a larger one is given back after each call
+SAVED = 1 << 14  # bytes that an op can go through in the time that recording one takes
+FEWEST = 4  # ops, whose recording costs as much as that of a program as one op
+
+
+@contextmanager
+def collection_paused() -> Iterator[None]:
+    """A program is millions of objects with no cycles, which the collector would search again and again."""
+    enabled = gc.isenabled()
+    try:
+        gc.disable()
+        yield
+    finally:
+        if enabled:
+            gc.enable()
+
+
+def worth_repeating(program: Program) -> bool:
+    """Whether running the program twice on arrays, as its backward pass does, beats recording it once."""
+    arena, has_loop, cost = arena_dtype(program), kernels.serves(DOUBLE, kernels.WORTH_COMPILING), 0
+    for op, operands, _, results in program.instructions:
+        kinds = [
+            program.types[slot] for slot in (*results, *[x.slot for x in operands if isinstance(x, Ref)])
+        ]
+        if not op.built_in:  # there is no telling how long it takes
+            return False
+        if key_of(op) not in RULES and op is not guard and not op.elementwise:
+            cost += 8 * SAVED
+        elif has_loop and (op.elementwise or not op.bilinear) and all(fits(arena, kind) for kind in kinds):
+            continue
+        cost += sum(math.prod(shape) * dtype.itemsize for shape, dtype in kinds)
+    return cost < SAVED * (len(program.instructions) - FEWEST)
 
 
 def compiled(program: Program, example: Sequence[Value]) -> Function:
-    """A function from such inputs to the outputs, each a new array in C order. It may raise GuardFailed."""
+    """A function from such inputs to the outputs, each a new array. It may raise GuardFailed."""
     if not kernels.serves(DOUBLE, kernels.WORTH_COMPILING):
         return op_by_op(program)
     awkward = [slot for slot, x in enumerate(example) if x.size > AWKWARD and not x.flags.c_contiguous]
     try:
-        quick, new_arena = lowered(program, awkward)
+        with collection_paused():
+            quick, new_arena = lowered(program, awkward)
     except Unsupported:
         return op_by_op(program)
     arenas: list[Value] = []  # each thread takes its own, and an exception only loses one
@@ -81,7 +117,7 @@ def op_by_op(program: Program, inputs: Sequence[int] | None = None) -> Function:
             places[x.slot] = count + len(blank) - 1
         return count + len(blank) - 1
 
-    last_uses = program.last_uses()
+    last_uses = program.last_uses
     overwritten, steps = overwritable(program, last_uses), []
     for (op, operands, params, results), done in zip(program.instructions, last_uses):
         targets = [i for i, x in enumerate(operands) if isinstance(x, Ref) and x.slot in overwritten]
@@ -107,8 +143,10 @@ def op_by_op(program: Program, inputs: Sequence[int] | None = None) -> Function:
             out = value = None
             for i in done:
                 values[i] = None
-        taken = {id(owner(x)) for x in inputs}
-        return [own(x, taken, constants) for x in outputs(values)]
+        found, taken = [], set(map(id, map(owner, inputs)))
+        for x in outputs(values):
+            found.append(own(x, taken, constants))
+        return found
 
     return run
 
@@ -144,13 +182,10 @@ def owner(x: Any) -> Any:
 
 def own(x: Any, taken: set[int], constants: set[int]) -> Any:
     """An output as an array that only the caller has. It is copied only if it is not that already."""
-    whole = type(x) is np.ndarray and x.ndim and x.flags.carray and type(base := owner(x)) is np.ndarray
-    if (
-        whole
-        and base.flags.owndata
-        and base.size == x.size
-        and not (id(base) in taken or id(base) in constants)
-    ):
-        taken.add(id(base))
-        return x
+    if type(x) is np.ndarray and x.ndim and (x.flags.carray or x.flags.owndata):
+        base = owner(x)
+        is_whole = type(base) is np.ndarray and base.flags.owndata and base.size == x.size
+        if is_whole and x.flags.writeable and id(base) not in taken and id(base) not in constants:
+            taken.add(id(base))
+            return x
     return np.array(x, order="C")[()]

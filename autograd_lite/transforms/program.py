@@ -5,6 +5,7 @@ from __future__ import annotations
 import math
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -65,7 +66,9 @@ class Program:
             if results and results[0] in linked:
                 linked.update([x.link for x in operands if type(x) is Ref])
             elif op is guard or not needed.isdisjoint(results):
-                operands = [Ref(x.slot, None) if type(x) is Ref else x for x in operands]
+                operands = [
+                    Ref(x.slot, None) if type(x) is Ref and x.link is not None else x for x in operands
+                ]
             else:
                 continue
             needed.update([x.slot for x in operands if type(x) is Ref])
@@ -78,6 +81,10 @@ class Program:
 
     def with_inputs(self, slots: Sequence[int]) -> Program:
         """The same program, with these slots as its inputs: all those that it reads, and its draws."""
+        if list(slots) == list(range(self.inputs)) and all(
+            operands for _, operands, _, _ in self.instructions
+        ):
+            return self
         order = [*slots, *sorted(set(range(len(self.types))) - set(slots))]
         new = {slot: position for position, slot in enumerate(order)}
 
@@ -104,6 +111,7 @@ class Program:
                 if x.link is not None:
                     yield x.link
 
+    @cached_property
     def last_uses(self) -> list[list[int]]:
         """For each instruction, the slots that nothing after it reads."""
         seen, found = set(self.slots_read(self.outputs)), []
@@ -115,16 +123,24 @@ class Program:
     def replay(self, inputs: Sequence[Array], apply: Callable[[Instruction, list[Any]], Any]) -> list[Tensor]:
         """Run on tensors, with `apply(instruction, operands)` for each op, so that it can be recorded."""
         slots: dict[int, Tensor] = dict(enumerate(map(as_tensor, inputs)))
-        slots |= {slot: wrap(value, self.nodes.get(slot)) for slot, value in self.constants.items()}
+        for slot, value in self.constants.items():
+            slots[slot] = wrap(value, self.nodes.get(slot))
 
         def fetch(x: Any) -> Any:
             if type(x) is not Ref:
                 return x
             return rejoined(slots[x.slot], None if x.link is None else node_of(slots[x.link]))
 
-        for instruction, done in zip(self.instructions, self.last_uses()):
-            out = apply(instruction, [fetch(x) for x in instruction.operands])
-            slots.update(zip(instruction.results, out if type(out) is tuple else [out]))
+        for instruction, done in zip(self.instructions, self.last_uses):
+            operands = [
+                slots[x.slot] if type(x) is Ref and x.link == x.slot else fetch(x)
+                for x in instruction.operands
+            ]
+            out = apply(instruction, operands)
+            if type(out) is tuple:
+                slots.update(zip(instruction.results, out))
+            else:
+                slots[instruction.results[0]] = out
             for slot in done:
                 del slots[slot]
         return [fetch(ref) for ref in self.outputs]

@@ -5,7 +5,7 @@ from __future__ import annotations
 import functools
 import math
 from collections.abc import Callable, Hashable, Sequence
-from itertools import accumulate, pairwise
+from itertools import accumulate, chain, pairwise
 from types import MethodType
 from typing import Any
 
@@ -15,13 +15,13 @@ from ..arrays import Array, assign, constant, fresh, node_of, replace
 from ..arrays.buffers import ordinary
 from ..arrays.modes import nested
 from ..arrays.views import base_of
-from ..core import RECORDER, Op, Tensor, as_tensor, recording, value_of, wrap
+from ..core import RECORDER, Tensor, as_tensor, recording, value_of, wrap
 from ..core.graph import current
 from ..ops.fused import fused
 from ..passes import Sweeps
 from ..passes.discard import variable_on
 from ..randomness import generator
-from .compiled import compiled
+from .compiled import collection_paused, compiled, worth_repeating
 from .program import GuardFailed, Instruction, Program, guard
 from .signature import Same, builder, flatten
 from .surroundings import Surroundings
@@ -32,7 +32,6 @@ from .trees import leaves, tree_map
 MOST_SIGNATURES = 32
 MOST_VARIANTS = 6  # programs for one signature, which differ in their guards or surroundings
 CREDIT = 8.0  # traces that may go to waste. Each call earns back a little
-HEAVY = 1 << 15  # bytes for each op, beyond which Python's overhead no longer matters
 
 
 def jit(f: Callable[..., Any]) -> Jit:
@@ -169,7 +168,8 @@ class Trace:
 
         stream = generator().bit_generator.state
         try:
-            result, outputs = tracer.run(call)
+            with collection_paused():
+                result, outputs = tracer.run(call)
         except (TypeError, AttributeError) as error:  # it may have been only for the want of real arrays
             self.obstacle, generator().bit_generator.state = f"it does not run on tensors: {error}", stream
             for t, value in zip(around, before[len(given) :]):
@@ -219,13 +219,13 @@ class Trace:
             return "it uses a recorded tensor that it does not reach by name"
         return None
 
+    @collection_paused()
     def prepare(self, tracer: Tracer, outputs: list[Tensor], arguments: int) -> None:
         program = tracer.program(outputs)
         self.draws = [instruction.op for instruction in tracer.instructions if not instruction.operands]
         slots = [instruction.results[0] for instruction in tracer.instructions if not instruction.operands]
-        used = set(
-            program.slots_read([*program.outputs, *[x for i in program.instructions for x in i.operands]])
-        )
+        everything = chain(program.outputs, *[instruction.operands for instruction in program.instructions])
+        used = set(program.slots_read([*everything])) if self.kinds else set()
         kept = [i for i in range(len(self.kinds)) if arguments + i in used]
         self.around = [self.surroundings.tensors[i] for i in kept]
         self.twins = [tuple(self.surroundings.tensors[i - arguments] for i in pair) for pair in self.twins]
@@ -233,9 +233,8 @@ class Trace:
         self.program = program = program.with_inputs(
             [*range(arguments), *[arguments + i for i in kept], *slots]
         )
-        self.is_double = all(dtype.char not in "efF" for _, dtype in tracer.types) and all(
-            c.dtype.char not in "efF" for c in tracer.constants.values()
-        )
+        self.is_double = all(dtype.char not in "efF" for _, dtype in tracer.types)
+        self.records = any(ref.link is not None for ref in program.outputs)
         self.simple = not (
             self.around or self.twins or self.draws or self.strangers or self.updated or any(self.as_tensor)
         )
@@ -252,15 +251,15 @@ class Trace:
             return self.build(iter(self.on_arrays(arguments)))
         read = RECORDER.read
         if (
-            [kind_of(t) for t in self.around] != self.kinds
-            or any(read(a) is not read(b) for a, b in self.twins)
-            or any(read(t) is not value for t, value in self.strangers)
+            [*map(kind_of, self.around)] != self.kinds
+            or (self.twins and any(read(a) is not read(b) for a, b in self.twins))
+            or (self.strangers and any(read(t) is not value for t, value in self.strangers))
         ):
             raise GuardFailed
         stream = generator().bit_generator.state if self.draws else None
         inputs = [*arguments, *self.around, *[draw.forward() for draw in self.draws]]
         try:
-            if any(ref.link is not None for ref in self.program.outputs):
+            if self.records:
                 results = self.recorded(inputs)
             else:
                 results = list(
@@ -288,7 +287,7 @@ def kind_of(t: Tensor) -> object:
 def through_the_door(instruction: Instruction, operands: list[Any]) -> Any:
     if instruction.op is guard:
         return guard.forward(*map(value_of, operands)) or ()
-    return Op.__call__(instruction.op, *operands, **instruction.params)
+    return current().apply(instruction.op, operands, instruction.params)
 
 
 def differentiable(
@@ -303,12 +302,7 @@ def differentiable(
         return program.replay(inputs, through_the_door)
 
     is_complex = any(dtype.kind == "c" for _, dtype in program.types)
-    if (
-        len(set(dtypes)) > 1
-        or is_complex
-        or program.nodes
-        or program.nbytes > HEAVY * len(program.instructions)
-    ):
+    if len(set(dtypes)) > 1 or is_complex or program.nodes or not worth_repeating(program):
         return op_by_op
 
     def packed(results: Sequence[Array]) -> Any:

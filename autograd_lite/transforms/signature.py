@@ -43,7 +43,10 @@ def flatten(tree: Any, arrays: list[Any], floats: bool = False) -> Hashable:
         arrays.append(tree)
         return tree.shape, tree.dtype
     if kind is tuple or kind is list:
-        return kind, *[flatten(item, arrays, floats) for item in tree]
+        described = [kind]
+        for item in tree:  # every call comes here, and a comprehension would cost a frame
+            described.append(flatten(item, arrays, floats))
+        return tuple(described)
     if kind in ATOMS:
         return kind, tree
     if kind is float:

@@ -14,6 +14,7 @@ import numpy as np
 
 from ..arrays import node_of, within
 from ..arrays.access import install
+from ..arrays.indexing import IN_PLACE, getitem
 from ..core import RECORDER, Node, Op, Tensor, Value, interpreter, wrap
 from ..core.backward import first
 from ..core.graph import NUMBERS, Params, as_operands, holds_tensor
@@ -25,6 +26,7 @@ from .program import Instruction, Program, Ref, guard
 
 SMALL = 4096  # bytes; the tracer keeps smaller arrays alive, and so their identities their own
 read = RECORDER.read
+PURE = {in_place: op for op, in_place in IN_PLACE.items()}
 
 
 class Tracer(Client):
@@ -45,6 +47,7 @@ class Tracer(Client):
         self.arrays: set[int] = set()  # slots that would hold plain arrays, were the function not traced
         self.strangers: list[tuple[weakref.ref[Tensor], Value]] = []  # tensors that were taken as constants
         self.written: list[weakref.ref[Tensor]] = []
+        self.filled: set[int] = set()  # slots that a write made, and the next may overwrite
         self.pure = True  # the program does all that the function did
 
     def add_input(self, t: Tensor, is_array: bool = False) -> int:
@@ -113,6 +116,8 @@ class Tracer(Client):
                 if not holds_tensor(operands):
                     return self.outer.apply(op, operands, params)
                 return self.apply(op, as_operands(operands), params)
+        if op in PURE and not self.may_overwrite(operands[0]):
+            op = PURE[op]
         slots, links, varying = self.slots, self.links, False
         refs, real = [*operands], []
         for position, x in enumerate(operands):
@@ -139,7 +144,19 @@ class Tracer(Client):
         if op.definition is not None and (node := node_of(first(result))) and not node.released:
             # A second derivative reads the operands. Were they computed again, they would seem constants.
             node.args = [read(x) if isinstance(x, Tensor) else x for x in operands]
+        if op in PURE:  # the array is the same, but it now holds another slot
+            slots.pop(id(read(result)), None)
+            op = PURE[op]
+        elif op is getitem and refs[0].slot in self.filled and 2 * result.size <= operands[0].size:
+            self.make_distinct(result, copy=True)  # a view would keep the next write from being in place
+        if op in IN_PLACE:
+            self.filled.add(len(self.types))
         return self.note(op, refs, params, result, not real)
+
+    def may_overwrite(self, t: Tensor) -> bool:
+        """A loop of writes must not copy its array at each step. But constants are kept as they are."""
+        unwatched = self.outer is RECORDER or isinstance(self.outer, Tracer)
+        return unwatched and self.slots.get(id(read(t))) in self.filled
 
     def gives_tensor(self, t: Tensor) -> bool:
         """Whether this result would be a tensor, and not an array, were the function not traced."""
@@ -179,10 +196,10 @@ class Tracer(Client):
         self.instructions.append(Instruction(op, refs, params, results))
         return result
 
-    def make_distinct(self, t: Tensor) -> None:
+    def make_distinct(self, t: Tensor, copy: bool = False) -> None:
         """Each slot needs a value of its own, but an op may hand back its operand, and True is shared."""
         old, node = read(t), node_of(t)
-        new = np.asarray(old).view() if type(old) in (np.ndarray, np.bool) else old.copy()
+        new = np.asarray(old).view() if type(old) in (np.ndarray, np.bool) and not copy else old.copy()
         install(t, new, node)
         if node is not None and node.out is old:
             node.out = new

@@ -3,7 +3,7 @@ import pytest
 from scipy import optimize, special, stats
 
 import autograd_lite as ag
-from autograd_lite.examples import gaussian_process, newton, pca, phase_retrieval, pinn
+from autograd_lite.examples import gaussian_process, newton, ode_fit, pca, phase_retrieval, pinn
 
 
 def test_newton_finds_a_root():
@@ -27,6 +27,12 @@ def test_newton_says_when_it_fails():
 def test_phase_retrieval_finds_the_image(capsys):
     phase_retrieval.main()
     assert float(capsys.readouterr().out.split()[-1]) < 1e-8
+
+
+def test_ode_fit_recovers_the_rates(capsys):
+    ode_fit.main()
+    fitted = capsys.readouterr().out.split("[")[-1].strip("]\n").split()
+    np.testing.assert_allclose(np.array(fitted, float), ode_fit.RATES, rtol=0.03)
 
 
 def test_pinn_solves_the_equation(capsys):

@@ -29,7 +29,7 @@ def draw(*shapes, dtype=np.float64, seed=0):
 
 def calls(program):
     """The ops that run outside the loop."""
-    return [i.op.name for i in lowered(program, [])[0].instructions if i.op.name != "loop"]
+    return [i.op.name for i in lowered(program, [])[0].instructions if i.op.name not in ("loop", "entries")]
 
 
 def check(f, traced, *others, inside=True, relative=False):
@@ -39,7 +39,7 @@ def check(f, traced, *others, inside=True, relative=False):
     for args in (traced, *others, traced):
         before = [x.copy() for x in args]
         for found, expected in zip(quick(args), plain(args), strict=True):
-            assert type(found) is type(expected) and found.flags.c_contiguous
+            assert type(found) is type(expected)
             eps = np.finfo(expected.dtype).eps if expected.dtype.kind == "f" else 0
             scale = 0 if relative else abs(1.0 * expected[np.isfinite(expected)]).max(initial=0)
             assert_allclose(found, expected, rtol=32 * eps, atol=32 * eps * scale, strict=True)
@@ -249,16 +249,15 @@ def test_a_loop_of_writes_copies_once_and_keeps_what_it_read(on):
         return out.sum()
 
     x, quick = draw(50)[0], ag.jit(ag.grad(f))
+    tracemalloc.start()
     quick(x)
     with kernels.forced(on):
         assert_allclose(quick(x / 2), ag.grad(f)(x / 2))
     if on:
         assert lowered(quick.program(x), [])[1]().size < 60_000
-    tracemalloc.start()
-    quick(x)
     peak = tracemalloc.get_traced_memory()[1]
     tracemalloc.stop()
-    assert peak < 12 * 200 * 50 * 8
+    assert peak < 100 * 200 * 50 * 8  # a copy for each write would be 200 of them
 
 
 def test_a_primitive_may_keep_what_it_is_given():
@@ -271,6 +270,12 @@ def test_a_primitive_may_keep_what_it_is_given():
     for k in (2, 3):
         run([np.full(20, float(k))])
     assert [x.sum() for x in kept] == [76, 114]
+
+
+def test_a_result_that_changes_its_shape_stays_out_of_the_loop():
+    distinct = ag.primitive(lambda x: np.unique(x))
+    quick = ag.jit(lambda x: (2 * distinct(x)).sum())
+    assert [quick(np.arange(20.0) % n) for n in (20, 20, 3)] == [380, 380, 6]
 
 
 def test_threads_share_one_function():

@@ -22,11 +22,19 @@ from .placement import Kind, Placement
 
 __all__ = ["Unsupported", "Unusual", "lowered"]
 
-contiguous = Op("contiguous", np.ascontiguousarray)
-
 
 class Unusual(Exception):
     """The loop met values that only the ops themselves can handle, or refuse."""
+
+
+def entries(x: Value, kind: Kind, dtype: np.dtype[Any]) -> Value:
+    """An op's result as the loop reads it. It checks no bounds, and a primitive may change its shape."""
+    if (x.shape, x.dtype) != kind:
+        raise Unusual
+    return np.ascontiguousarray(x, dtype)
+
+
+prepared = Op("entries", entries)
 
 
 def lowered(program: Program, awkward: Collection[int]) -> tuple[Program, Callable[[], Value]]:
@@ -46,12 +54,11 @@ def lowered(program: Program, awkward: Collection[int]) -> tuple[Program, Callab
         if call is None:
             run = next(runs)
             for buffer in run.reads:
-                if readers.pop(buffer, 0) > 1:  # convert it once, not for each run
-                    source, slot_of[buffer] = Ref(slot_of[buffer], None), len(types)
-                    types.append((types[source.slot][0], assembly.dtype))
-                    instructions.append(
-                        Instruction(contiguous, [source], {"dtype": assembly.dtype}, [len(types) - 1])
-                    )
+                slot = slot_of[buffer]
+                if (count := readers.pop(buffer, 0)) and (count > 1 or slot >= program.inputs):
+                    params, slot_of[buffer] = {"kind": types[slot], "dtype": assembly.dtype}, len(types)
+                    instructions.append(Instruction(prepared, [Ref(slot, None)], params, [len(types)]))
+                    types.append((types[slot][0], assembly.dtype))
             reads, writes = ([slot_of[buffer] for buffer in own] for own in (run.reads, run.writes))
             forward = running(assembly, run, [types[slot] for slot in writes])
             call = Instruction(Op("loop", forward), [Ref(slot, None) for slot in (arena, *reads)], {}, writes)

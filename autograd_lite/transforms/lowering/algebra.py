@@ -8,13 +8,13 @@ import numpy as np
 from ...kernels import opcodes as op
 from ...ops import determinant, einsum, linalg, products, triangles
 from .arithmetic import total
-from .builder import Builder, Place, Unsupported, shape_of
+from .builder import Builder, Place, Unsupported, shape_of, size_of
 from .layouts import SHORT, Layout, Sizes, View, broadcast_shapes, stretched
 from .moves import concatenate, getitem
 from .reductions import expect, expect_below, largest, reduced
 from .rules import lowers
 
-BY_ENTRY, MOST_WORK = 8, 1 << 20  # multiply-adds. Beyond the most, BLAS and the thread pool are quicker
+BY_ENTRY, MOST_WORK = 8, 1 << 19  # multiply-adds. Beyond the most, BLAS and the thread pool are quicker
 DEEPEST = 4096  # terms, beyond which a sum in float32 would drift
 LARGEST_SYSTEM = 16
 
@@ -32,7 +32,7 @@ def matmul(b: Builder, x: Place, y: Place, bias: Place | None = None) -> Place:
     batch = broadcast_shapes(left[:-2], right[:-2])
     shape = (*batch, *rows, *columns)
     work = math.prod(shape) * depth
-    if work > MOST_WORK or (depth > DEEPEST and b.dtype == np.float32):
+    if work + 2 * (size_of(x) + size_of(y)) > MOST_WORK or (depth > DEEPEST and b.dtype == np.float32):
         raise Unsupported
     out: Place
     if work <= BY_ENTRY and not batch:

@@ -17,6 +17,7 @@ from .rules import key_of, lowers
 
 Axes = Sizes | None
 BY_LIBM = 64  # entries, beyond which NumPy's vector code is quicker than a call for each
+SINES = 1 << 14  # and beyond which its sines in float32 are quicker than the loop's, which are in float64
 
 WHOLE = {elementwise.add: op.ADD, elementwise.subtract: op.SUBTRACT, elementwise.multiply: op.MULTIPLY}
 EXACT = {
@@ -52,6 +53,8 @@ CODES = {key_of(key): code for key, code in (WHOLE | EXACT | ROUNDED).items()}
 def instruction(code: int, b: Builder, *operands: Place) -> Place:
     out = b.each(code, *operands)
     if code >= op.POWER and size_of(out) > BY_LIBM:
+        raise Unsupported
+    if code >= op.SIN and b.dtype == np.float32 and size_of(out) > SINES:
         raise Unsupported
     return out
 

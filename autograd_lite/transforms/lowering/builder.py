@@ -206,7 +206,9 @@ class Builder:
         """What a function that only picks entries makes of `x`."""
         if not isinstance(x, View):
             cells = np.asarray(move(np.asarray(x)))
-            return self.plain(cells if cells.size <= FEW else self.view(cells))
+            if cells.size <= FEW:
+                return self.plain(cells)
+            x = self.view(x)
         found = move(self.offsets(x))
         if (view := self.located(x, found)) is None:
             if found.size > FEW or x.at >> SHIFT in self.outside:

@@ -96,7 +96,7 @@ class Chain:
     def add(self, row: Row, layout: Layout) -> None:
         self.rows.append(row)
         self.layouts.append(layout)
-        if row[1] >> SHIFT not in self.uses and row[1] not in row[2:5]:
+        if row[1] >> SHIFT not in self.uses and row[1] not in row[2:5] and not row[1] & OFFSET:
             self.made.append(row[1] >> SHIFT)
         self.written.add(row[1] >> SHIFT)
         for at, strides in zip(row[1:5], layout.strides):
@@ -127,8 +127,7 @@ class Chain:
                     0 if at >> SHIFT in moved else own[0] for at, own in zip(addresses, layout.strides)
                 ]
                 to, x, y, z = [
-                    (moved[at >> SHIFT] + (at & OFFSET) if at >> SHIFT in moved else at) + start * stride
-                    for at, stride in zip(addresses, strides)
+                    (moved.get(at >> SHIFT, at)) + start * stride for at, stride in zip(addresses, strides)
                 ]
                 steps = tuple([0 if start else n * stride for stride in strides])
                 rows.append((code, to, x, y, z, Layout((n, *self.shape[1:]), layout.strides, 0, steps)))

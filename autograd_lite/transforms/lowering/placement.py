@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Callable, Collection
+from collections.abc import Callable, Collection, Sequence
 from typing import Any
 
 import numpy as np
@@ -61,6 +61,7 @@ class Placement:
         self.views: dict[int, Instruction] = {}  # large ones, which Python makes again rather than copies
         self.calls: list[Instruction | None] = []
         self.results: list[int] = []  # the buffers that Python gets
+        self.wanted: set[int] = set()  # the slots that ops with a rule read
         self.exported = self.seen = 0  # results and rows, when Python last had its turn
         self.go_through(program)
 
@@ -70,6 +71,9 @@ class Placement:
         codes = {
             own: CODES.get(key_of(own)) for own in {instruction.op for instruction in program.instructions}
         }
+        if any(math.prod(shape) > AWKWARD for shape, _ in set(self.types)):
+            lowerable = [each.operands for each in program.instructions if key_of(each.op) in RULES]
+            self.wanted.update(*map(program.slots_read, lowerable))
         for instruction in program.instructions:
             own, operands, params, results = instruction
             if (code := codes[own]) and self.types[results[0]] == number and not params:
@@ -126,6 +130,8 @@ class Placement:
             rule, exact, whole = RULES[key]
         else:
             raise Unsupported
+        if results[0] not in self.wanted and self.is_alone(operands):
+            raise Unsupported
         if dtype.kind != "f" and not (exact or (whole and dtype == WHOLE)):
             raise Unsupported
         if (
@@ -145,7 +151,7 @@ class Placement:
             raise Unsupported
         places = [self.operand(x, working) for x in values] + [*map(self.index, indices)]
         out = rule(b, *places, **params)
-        if dtype == SINGLE != b.dtype and (not exact or DOUBLE in given or WHOLE in given):
+        if dtype == SINGLE != b.dtype and not (exact and {*given} <= {SINGLE, TRUTH, float, int}):
             out = b.each(op.TO_SINGLE, out)
         elif dtype.kind == "i" and not exact:
             expect_below(b, out, b.exact)
@@ -159,9 +165,20 @@ class Placement:
             if is_large and out.at >> SHIFT == source.at >> SHIFT:
                 self.views[results[0]] = instruction
 
+    def is_alone(self, operands: Sequence[object]) -> bool:
+        """Whether these are large arrays that Python has. For a single op on those, NumPy is as quick."""
+        slots = [x.slot for x in operands if isinstance(x, Ref)]
+        return all(slot in self.arrays or slot in self.views for slot in slots) and any(
+            math.prod(self.types[slot][0]) > AWKWARD and not self.b.is_inside(self.load(slot))
+            for slot in slots
+        )
+
     def operand(self, x: Ref | float | None, working: np.dtype[Any]) -> Place | None:
         if isinstance(x, Ref):
-            return self.load(x.slot)
+            value = self.program.constants.get(x.slot)
+            if value is None or value.shape or working != SINGLE:
+                return self.load(x.slot)
+            x = float(value)  # which is to be rounded, whatever its dtype
         if x is None:
             return None
         if working.kind != "f" and abs(x) >= self.b.exact:
