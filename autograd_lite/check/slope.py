@@ -145,7 +145,9 @@ class Ladder:
         # Heavy noise is believed only if allowing for it gives a match too close to be luck.
         if claim and gap > best.uncertainty and abs(lenient.slope - claim) <= lenient.uncertainty < gap / 3:
             return lenient
-        if thorough and sudden(windows):
+        # A large change at a long step is a kink or a jump some way off, and no sign of float32.
+        faint = [w for w in windows if w.step < 1e-3 or w.residual < 1e-6 * self.line.magnitude]
+        if thorough and sudden(faint):
             return best._replace(uncertainty=best.uncertainty + 3e-4 * abs(best.slope))
         return best
 

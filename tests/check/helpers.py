@@ -4,6 +4,7 @@ import pytest
 
 import autograd_lite as ag
 
+LONG = os.environ.get("CHECK_FULL") == "long"  # many times the examples, which takes minutes
 FULL = bool(os.environ.get("CHECK_FULL"))
 
 

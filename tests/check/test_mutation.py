@@ -1,6 +1,6 @@
 """The checker against the built-in ops: silent while they are right, and naming each one that is spoiled.
 
-CHECK_FULL=1 runs every rule and 10,000 right cases instead of a quick share.
+With CHECK_FULL=1 every rule must have an example that shows it. CHECK_FULL=long runs over 10,000 right cases.
 """
 
 import math
@@ -8,6 +8,7 @@ from collections import defaultdict
 from contextlib import contextmanager
 from functools import cache
 from itertools import islice, product
+from operator import itemgetter
 
 import numpy as np
 import pytest
@@ -17,13 +18,15 @@ import autograd_lite as ag
 from autograd_lite.arrays.indexing import dense
 from autograd_lite.core import JointOp
 from autograd_lite.passes import Watcher, watching
+from autograd_lite.passes.discard import identity
 from autograd_lite.transforms.trees import leaves, tree_map
 from tests.cases import CASES, Example
 from tests.every_op import OPS
 
-from .helpers import FULL, outcome
+from .helpers import FULL, LONG, outcome
 
-TRIES = 5  # examples for each rule and each way of spoiling it
+DRAWS = math.ceil(14_000 / len(CASES)) if LONG else 5 if FULL else 2  # examples of each case
+TRIES = 5 if LONG else 2 if FULL else 1  # examples for each rule and each way of spoiling it
 # A gradient passes through these only in forward mode and in a complex Jacobian, which no case uses.
 INSIDE_TRANSFORMS = [
     Example(lambda x: OPS["final"](x, 0.0, reason=""), (np.ones(2),)),
@@ -32,8 +35,8 @@ INSIDE_TRANSFORMS = [
 
 
 @cache
-def drawn(name):
-    examples, count = [], math.ceil(14_000 / len(CASES)) if FULL else 3
+def drawn(name, count):
+    examples = []
 
     @settings(max_examples=count, derandomize=True, database=None, phases=[Phase.generate])
     @given(CASES[name])
@@ -44,16 +47,19 @@ def drawn(name):
     return examples
 
 
-def derivative(f, args, order):
+def derivative(example, order):
     """A fixed projection of the first or second derivative, by the engine alone."""
 
     def weights(like):
         return np.cos(1 + np.arange(np.size(like))).reshape(np.shape(like))
 
+    def f(*xs):
+        return example.f(*map(identity, xs))  # as gradcheck calls it
+
     ag.manual_seed(0)
-    out, pullback = ag.vjp(f, *args)
+    out, pullback = ag.vjp(f, *example.args)
     if order == 2:
-        return derivative(lambda g, *xs: ag.vjp(f, *xs)[1](g), (tree_map(weights, out), *args), 1)
+        out, pullback = ag.vjp(lambda g, *xs: ag.vjp(f, *xs)[1](g), tree_map(weights, out), *example.args)
     return np.concatenate([np.ravel(g) for g in leaves(pullback(tree_map(weights, out)))])
 
 
@@ -62,25 +68,29 @@ class Rules(Watcher):
 
     def __init__(self):
         super().__init__()
-        self.used = defaultdict(set)
+        self.used, self.steps = defaultdict(set), 0
 
     def swept(self, steps, found):
+        self.steps += len(steps)
         for step in steps:
             self.used[step.node.op.name] |= {k for k, grad in enumerate(step.returned) if np.any(grad)}
 
 
 @cache
-def examples_by_rule():
+def examples_by_rule(count):
     """For each op and operand, examples that use its rule. Some ops run only inside other ops' rules."""
-    found = defaultdict(lambda: defaultdict(list))
-    for order, count in {1: 20, 2: TRIES}.items():
-        for example in [*(e for name in CASES for e in drawn(name)[:count] if e.args), *INSIDE_TRANSFORMS]:
-            with watching(rules := Rules()):
-                derivative(example.f, example.args, order)
-            for name, positions in rules.used.items():
-                by_position = found[name]
-                for position in positions:
-                    by_position[position].append((example, order))
+    examples = [e for name in CASES for e in drawn(name, count) if e.args] + INSIDE_TRANSFORMS
+    found, runs = defaultdict(lambda: defaultdict(list)), []
+    for example, order in product(examples, (1, 2)):
+        with watching(rules := Rules()):
+            derivative(example, order)
+        size = sum(map(np.size, example.args))
+        runs.append(((order, size < 3, size * rules.steps), example, rules))
+    for (order, *_), example, rules in sorted(runs, key=itemgetter(0)):  # the quickest that are not trivial
+        for name, positions in rules.used.items():
+            by_position = found[name]
+            for position in positions:
+                by_position[position].append((example, order))
     return found
 
 
@@ -111,15 +121,15 @@ def spoiled(op, position, factor):
 
 def matters(op, position, factor, example, order):
     """Whether spoiling the rule changes the example's derivative, rather than cancelling out."""
-    right = derivative(example.f, example.args, order)
+    right = derivative(example, order)
     with spoiled(op, position, factor):
-        change = abs(derivative(example.f, example.args, order) - right)
+        change = abs(derivative(example, order) - right)
     return np.any(change > 1e-5 * abs(right).max() + 1e-9)
 
 
 @pytest.mark.parametrize("name", sorted(OPS))
 def test_a_spoiled_rule_is_caught_and_named(name, record_property):
-    op, found = OPS[name], examples_by_rule()
+    op, found = OPS[name], examples_by_rule(DRAWS)
     if name not in found:
         assert not FULL, f"no example in tests/cases reaches {name}"
         pytest.skip("not in the quick share")
@@ -127,7 +137,7 @@ def test_a_spoiled_rule_is_caught_and_named(name, record_property):
         pytest.skip("its gradient is 0, which no factor spoils")
     for (position, candidates), factor in product(found[name].items(), (-1, 1.001)):
         telling = list(
-            islice((c for c in candidates if matters(op, position, factor, *c)), TRIES if FULL else 1)
+            islice((c for c in candidates if matters(op, position, factor, *c)), TRIES)
         )
         assert telling or not FULL, f"no example shows the rule of {name} for operand {position}"
         for example, order in telling:
@@ -139,7 +149,7 @@ def test_a_spoiled_rule_is_caught_and_named(name, record_property):
 
 @pytest.mark.parametrize("name", CASES)
 def test_a_right_gradient_raises_no_alarm(name, record_property):
-    examples = drawn(name)
+    examples = drawn(name, DRAWS)
     record_property("right", len(examples))
     for seed, example in enumerate(examples):
         report = outcome(example.f, *example.args, seed=seed)

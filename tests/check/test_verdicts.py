@@ -1,4 +1,4 @@
-"""Right gradients pass and wrong ones fail. CHECK_FULL=1 runs the full counts instead of a quick share."""
+"""Right gradients pass and wrong ones fail. CHECK_FULL=long runs the full counts instead of a quick share."""
 
 import numpy as np
 import pytest
@@ -7,12 +7,12 @@ import autograd_lite as ag
 from benchmarks.checkers import cases
 
 from .hard import HARD
-from .helpers import FULL, failure, outcome
+from .helpers import LONG, failure, outcome
 
 
 @pytest.mark.parametrize("name", cases(0))
 def test_the_table_of_classic_mistakes_and_false_alarms(name):
-    for seed in range(100 if FULL else 5):
+    for seed in range(100 if LONG else 5):
         case = cases(seed)[name]
         plain = outcome(case.f, case.x, vjp=case.vjp, seed=seed)
         engine = outcome(ag.primitive(case.f, case.vjp, name="mine"), case.x, seed=seed)
@@ -28,7 +28,7 @@ def test_the_table_of_classic_mistakes_and_false_alarms(name):
 @pytest.mark.parametrize("name", HARD)
 def test_hard_functions(name):
     hard = HARD[name]
-    for seed in range(40 if FULL else 4):
+    for seed in range(40 if LONG else 4):
         x = hard.draw(np.random.default_rng(seed))[: 1 if seed % 2 else None]
         f = hard.f if seed % 4 < 2 else lambda x: np.sum(hard.f(x))
         right, flipped, zero, slightly_off = (
