@@ -4,11 +4,13 @@ from typing import Any
 
 import numpy as np
 
-from ..arrays import Array
-from ..core import Tensor, value_of
+from ..arrays import Array, node_of
+from ..core import value_of
+from ..core.backward import ancestors
 from ..transforms.surroundings import Surroundings
 from .point import Point
 from .report import Report, cannot_judge
+from .subjects import Recorded
 from .vectors import largest, scales, signed
 
 IGNORED = (
@@ -28,23 +30,20 @@ def ignores(point: Point, position: int) -> bool:
 
 
 def refuse_outside_reads(point: Point, f: Any, given: list[Any]) -> None:
-    """A gradient of 0 is right for an ignored argument, but not what is meant if `f` holds that array."""
-    claims = point.pull(point.finite * 1.0)
-    for position, (item, claim) in enumerate(zip(given, claims)):
-        if (
-            isinstance(item, (np.ndarray, Tensor))
-            and claim is not None
-            and not claim.any()
-            and ignores(point, position)
-        ):
-            around = Surroundings(f)
-            held = [*around.tensors, *(array for array, _ in around.arrays)]
-            others = [other for k, other in enumerate(given) if k != position]
-            if any(np.array_equal(value_of(item), value_of(other)) for other in held) and not any(
-                item is other for other in others
-            ):
-                label = point.subject.inputs[position].label
-                raise cannot_judge(f"the result does not depend on {label}", IGNORED.format(label))
+    """The engine's 0 is right for an unused argument, but not what is meant if `f` holds the same array."""
+    subject = point.subject
+    if not isinstance(subject, Recorded) or all(claim.any() for claim in point.pull(point.finite * 1.0)):
+        return
+    xs, ys = subject.trace(point.given(point.values))
+    used = {node for root in map(node_of, ys) if root for node in ancestors(root)}
+    for position, (item, x) in enumerate(zip(given, xs)):
+        if node_of(x) in used or sum(item is other for other in given) > 1 or not ignores(point, position):
+            continue
+        around = Surroundings(f)
+        held = [*around.tensors, *(array for array, _ in around.arrays)]
+        if any(np.array_equal(value_of(x), value_of(other)) for other in held):
+            label = subject.inputs[position].label
+            raise cannot_judge(f"the result does not depend on {label}", IGNORED.format(label))
 
 
 def qualify_sum(point: Point, report: Report) -> None:

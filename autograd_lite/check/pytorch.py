@@ -73,7 +73,11 @@ def torch_subject(
     ]
     # Tensors that `f` may reach without being handed them get their new values in place.
     homes = [x if x.requires_grad and x.is_leaf else None for x in given] + list(trained.values())
-    held: list[Any] = [*params.values(), *(b for module in modules for b in module.buffers()), *filter(is_torch, homes)]
+    held: list[Any] = [
+        *params.values(),
+        *(b for module in modules for b in module.buffers()),
+        *filter(is_torch, homes),
+    ]
     saved, stream = [(t, t.data) for t in held], torch.get_rng_state()
     double = True
 

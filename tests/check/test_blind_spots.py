@@ -174,6 +174,7 @@ def test_a_function_that_reads_its_argument_from_outside():
         failure(lambda _, y: x @ y, x, 2 * x),
     ]:
         assert "f ignores argument 0" in report.hint and "lambda w: loss(w)" in report.hint
+    assert ag.gradcheck(lambda a: 0 * a + x, x).checked == 3
     assert "flat" in failure(lambda x: np.maximum(x, 0), -abs(X), vjp=lambda g, out, x: g).hint
 
 

@@ -27,10 +27,11 @@ from .helpers import FULL, LONG, outcome
 
 DRAWS = math.ceil(14_000 / len(CASES)) if LONG else 5 if FULL else 2  # examples of each case
 TRIES = 5 if LONG else 2 if FULL else 1  # examples for each rule and each way of spoiling it
-# A gradient passes through these only in forward mode and in a complex Jacobian, which no case uses.
-INSIDE_TRANSFORMS = [
+# Some ops run only in forward mode, in a complex Jacobian or at a length of 0, which no case has.
+RARE = [
     Example(lambda x: OPS["final"](x, 0.0, reason=""), (np.ones(2),)),
     Example(lambda x: ag.jacobian(np.sin)(x + 1j).real, (np.ones(2),)),
+    Example(lambda x: np.linalg.norm(x) * np.linalg.norm(x), (np.zeros(3),)),
 ]
 
 
@@ -79,7 +80,7 @@ class Rules(Watcher):
 @cache
 def examples_by_rule(count):
     """For each op and operand, examples that use its rule. Some ops run only inside other ops' rules."""
-    examples = [e for name in CASES for e in drawn(name, count) if e.args] + INSIDE_TRANSFORMS
+    examples = [e for name in CASES for e in drawn(name, count) if e.args] + RARE
     found, runs = defaultdict(lambda: defaultdict(list)), []
     for example, order in product(examples, (1, 2)):
         with watching(rules := Rules()):
@@ -136,9 +137,7 @@ def test_a_spoiled_rule_is_caught_and_named(name, record_property):
     if not found[name]:
         pytest.skip("its gradient is 0, which no factor spoils")
     for (position, candidates), factor in product(found[name].items(), (-1, 1.001)):
-        telling = list(
-            islice((c for c in candidates if matters(op, position, factor, *c)), TRIES)
-        )
+        telling = list(islice((c for c in candidates if matters(op, position, factor, *c)), TRIES))
         assert telling or not FULL, f"no example shows the rule of {name} for operand {position}"
         for example, order in telling:
             with spoiled(op, position, factor):
