@@ -7,7 +7,7 @@ from .compiler import Pointer
 from .layout import Array
 from .lists import entries
 from .pool import kernel, part
-from .simd import any_lane, lanes, load, splat
+from .simd import any_lane, lanes, load, prefetch, splat
 
 
 @kernel
@@ -17,6 +17,7 @@ def find_nan(share: int, shares: int, like: Pointer, count: int, table: Pointer)
     for i in range(count):
         x, (start, stop) = entries(like, table[2 * i + 2]), part(table[2 * i + 1], share, shares, 64)
         for at in range(start, stop, lanes(x)):
+            prefetch(x, at + 512)
             values = load(x, at, stop - at)
             seen |= values != values
     if any_lane(seen):

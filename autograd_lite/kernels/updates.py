@@ -13,9 +13,10 @@ from . import shares, simd
 from .compiler import Pointer, inline
 from .lists import entries
 from .pool import kernel, part
-from .simd import any_lane, is_double, lanes, load, pointer, splat, store, where
+from .simd import any_lane, is_double, lanes, load, pointer, prefetch, splat, store, where
 
 Array = NDArray[Any]
+AHEAD = 512  # entries
 FIELDS = 9  # of a job in the kernel's table: the weights' size, the gradient's height and width, six arrays
 
 
@@ -70,6 +71,9 @@ def updater(definition: Callable[..., Any]) -> Callable[..., None]:
                 end = end if end < stop else stop
                 for at in range(start, end if inside or given & 8 else start, lanes(w)):
                     left = end - at
+                    for array in (w, a, b, c):  # the loop is too long for the CPU to run far ahead in it
+                        prefetch(array, at + AHEAD)
+                    prefetch(g, k * width + at - low + AHEAD)
                     weights = load(w, at, left)
                     gradient = load(g, k * width + at - low, left) if inside else zero
                     old_a = load(a, at, left) if given & 1 else zero
