@@ -55,7 +55,8 @@ def write(t: Tensor, index: Any, values: Array, op: Op = setitem) -> None:
     check_not_a_leaf(t)
     # A node keeps an operand that it cannot compute again, and then that array is no longer ours.
     kept = bool(recording.get()) and (values._node is not None if node is None else not node.derived)
-    in_place = not kept and storage.lent is None and interpreter.get() is RECORDER and storage.is_private()
+    unwatched = getattr(interpreter.get(), "traces", True)  # a tracer knows when it must copy after all
+    in_place = not kept and storage.lent is None and unwatched and storage.is_private()
     result = (IN_PLACE[op] if in_place else op)(t, values, *arrays, index=index)
     if result._node is not None:
         result._node.op = op

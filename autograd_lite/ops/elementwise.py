@@ -15,7 +15,7 @@ from ..core import Op, Tensor
 from ..core.graph import Rule
 from ..kernels import large
 from ..passes.watch import is_batched
-from .arguments import floating
+from .arguments import floating, worth_a_kernel
 from .batching import one_operand
 from .fused import fused
 
@@ -44,7 +44,7 @@ def with_kernel(name: str, definition: Callable[..., Any], passes: int, on_resul
         return (kernels.elementwise.sweep(vjp, out[0] if on_result else x, g, *numbers.values()),)
 
     def is_large(x: Array, **numbers: float) -> bool:
-        return kernels.serves(x.dtype, passes * x.size)
+        return worth_a_kernel(x, passes)
 
     function = fused(
         name,

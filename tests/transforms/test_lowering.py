@@ -278,6 +278,18 @@ def test_a_result_that_changes_its_shape_stays_out_of_the_loop():
     assert [quick(np.arange(20.0) % n) for n in (20, 20, 3)] == [380, 380, 6]
 
 
+def test_a_small_networks_step_is_one_run_of_the_loop():
+    def loss(weights, x, labels):
+        return F.cross_entropy(F.linear(F.tanh(F.linear(x, *weights[:2])), *weights[2:]), labels)
+
+    *weights, x = draw((70, 9), 70, (10, 70), 10, (64, 9), dtype=np.float32)
+    quick, labels = ag.jit(ag.grad(loss)), np.arange(64) % 10
+    assert not calls(quick.program(weights, x, labels))
+    for points in (x, x / 2):
+        for found, expected in zip(quick(weights, points, labels), ag.grad(loss)(weights, points, labels)):
+            assert_allclose(found, expected, atol=1e-5, strict=True)
+
+
 def test_threads_share_one_function():
     def f(x):
         for _ in range(30):

@@ -10,6 +10,7 @@ from ...arrays import Array, constant, known
 from ...core import RECORDER, Op, Tensor, as_tensor
 from ...core.graph import current
 from ...kernels import large
+from ...ops.arguments import worth_a_kernel
 from ...ops.batching import Mapped, all_mapped, over_axes
 from ...ops.elementwise import sigmoid
 from ...ops.fused import fused
@@ -242,7 +243,8 @@ def nll_rule(g: Array, out: Array, log_p: Array, labels: Array, ignore_index: in
     elsewhere.
     """
     kept = labels != ignore_index
-    share = (g / np.maximum(kept.sum(), 1)).astype(g.dtype) if mean else g[:, None]
+    count = np.maximum(kept.sum(), 1).astype(np.promote_types(g.dtype, np.float32))
+    share = (g / count).astype(g.dtype) if mean else g[:, None]
     return np.where(np.where(kept, labels, -1)[:, None] == np.arange(log_p.shape[1]), -share, 0)
 
 
@@ -298,7 +300,7 @@ def in_one_step(x: Tensor, labels: Tensor, ignore_index: int, mean: bool) -> boo
     dtype, size = x.dtype, math.prod(x.shape)
     if mean and size and dtype in kernels.DTYPES and kernels.forced_on is None and current() is RECORDER:
         return True
-    return kernels.serves(dtype, 32 * size)
+    return worth_a_kernel(x, 32)
 
 
 nll_of_logits = fused(
