@@ -163,6 +163,14 @@ def test_moments_find_their_layers_by_name(tmp_path, calls):
     assert_equal(moments(**second), moments(**first))
 
 
+def test_moments_find_their_layers_through_jit(tmp_path):
+    first, second = twins("ab"), twins("ba")
+    step_twins(**first)
+    ag.save(tmp_path / "run", **first | {"model": ag.jit(first["model"])})
+    ag.load(tmp_path / "run", **second | {"model": ag.jit(second["model"])})
+    assert_equal(moments(**second), moments(**first))
+
+
 def test_an_optimizer_of_another_layer_is_refused(tmp_path):
     model = Twins("ab")
     ag.save(tmp_path / "run", model=model, optimizer=optim.Adam(model.a.parameters()))

@@ -7,6 +7,7 @@ import numpy as np
 
 from ..core import Tensor
 from ..nn.module import LIVE, Module, distinct, tensors
+from ..nn.nesting import unwrapped
 from .optimizer import Optimizer
 from .states import matched_by_name
 
@@ -17,11 +18,17 @@ def parameters_of(optimizer: Optimizer) -> list[Tensor]:
     return [p for group in optimizer.param_groups for p in group["params"]]
 
 
+def models_in(items: Mapping[str, Any]) -> dict[str, Module]:
+    """The modules among the items, also those inside a wrapper such as `ag.jit`."""
+    inner = {keyword: unwrapped(item, (Module,)) for keyword, item in items.items()}
+    return {keyword: item for keyword, item in inner.items() if isinstance(item, Module)}
+
+
 def parameter_names(items: Mapping[str, Any]) -> dict[str, list[Name]]:
     """For each optimizer, where its parameters stand in the first of the models that has them."""
     names: dict[Tensor, Name] = {}
-    for keyword, item in items.items():
-        for key, p in item.named_parameters() if isinstance(item, Module) else ():
+    for keyword, model in models_in(items).items():
+        for key, p in model.named_parameters():
             names.setdefault(p, (keyword, key))
     optimizers = {keyword: item for keyword, item in items.items() if isinstance(item, Optimizer)}
     return {keyword: [names.get(p) for p in parameters_of(item)] for keyword, item in optimizers.items()}
@@ -39,14 +46,14 @@ def rearranged(state: Any, saved: list[Name] | None, optimizer: Any, objects: Ma
     if [len(group["params"]) for group in groups] != [len(own["params"]) for own in optimizer.param_groups]:
         return state  # for the optimizer to refuse
     if saved is None:
-        models = [item for item in objects.values() if isinstance(item, Module)] or list(LIVE)
+        models = list(models_in(objects).values()) or list(LIVE)
         pairs = zip(groups, optimizer.param_groups)
         groups = [from_version_1(group, state["state"], own["params"], models) for group, own in pairs]
     elif len(saved) == len(params):
         names: dict[Tensor, Name] = {}
         for keyword in {name[0] for name in saved if name}:
             keys = [name[1] for name in saved if name and name[0] == keyword]
-            found = parameters_at(keys, objects.get(keyword), set(params))
+            found = parameters_at(keys, models_in(objects).get(keyword), set(params))
             names |= {p: (keyword, key) for p, key in zip(found, keys)}
         located = set(names.values())
         saved = [name if name in located else None for name in saved]
