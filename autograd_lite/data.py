@@ -64,6 +64,10 @@ def is_array(source: Any) -> bool:
 
 def source_of(given: Any, collated: bool) -> Any:
     """An array, or a data set. A list is an array, unless it holds records or is for `collate`."""
+    if hasattr(given, "tocsr"):
+        raise ValueError(
+            "batches takes no sparse matrix: pass its row numbers, np.arange(x.shape[0]), and use x[rows]"
+        )
     if isinstance(given, (list, tuple, range)):
         if collated or (len(given) and isinstance(given[0], (tuple, Mapping))):
             return given

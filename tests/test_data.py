@@ -1,6 +1,7 @@
 import numpy as np
 import pytest
 from numpy.testing import assert_equal
+from scipy import sparse
 
 import autograd_lite as ag
 from autograd_lite import nn
@@ -43,6 +44,11 @@ def test_items_of_unequal_length_need_collate():
 def test_what_has_no_rows(given):
     with pytest.raises(ValueError, match="arrays with rows, or a data set"):
         ag.batches(given, batch_size=2)
+
+
+def test_a_sparse_matrix_is_told_what_to_pass():
+    with pytest.raises(ValueError, match="row numbers"):
+        ag.batches(sparse.eye_array(3), batch_size=2)
 
 
 def test_rng_is_seeded_and_resumes(tmp_path):

@@ -98,6 +98,8 @@ def dropped_graph() -> TypeError:
         name, remedy = "np.r_ or np.c_", f"write np.hstack([a, b]) or np.column_stack([a, b]), or {SWITCH}"
     elif last in REMEDIES:
         remedy = REMEDIES[last]
+    elif entry is not None and entry.f_globals["__name__"].startswith("numpy.testing"):
+        remedy = "compare t.numpy()"
     elif entry is not None and package_of(entry) == "numpy":
         remedy = f"join a list of tensors with np.stack([a, b]) first, or {SWITCH}"
     else:

@@ -56,8 +56,9 @@ METHODS = {
     "new_zeros new_ones new_empty new_full new_tensor": "type np.full_like(t, value, shape=shape)",
     "grad_fn": "type t.is_leaf, or ag.explain(t) to see the graph",
     "softmax log_softmax logsumexp": "type F.{name}(t, axis)",
-    "square sign floor ceil isnan isinf isfinite flip roll tile tril triu diag outer where angle median amax "
-    "amin maximum minimum reciprocal": "type np.{name}(t)",
+    "square sign floor ceil isnan isinf isfinite angle reciprocal": "type np.{name}(t)",
+    "flip roll tile tril triu diag outer median amax amin maximum minimum": "type np.{name}(t, ...)",
+    "where": "type np.where(condition, t, other)",
 }
 
 

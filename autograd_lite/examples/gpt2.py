@@ -76,7 +76,7 @@ class Block(nn.Module):
 
 class GPT2(nn.Module):
     def __init__(self, folder: Path) -> None:
-        config = json.loads((folder / "config.json").read_text("utf-8"))
+        config = json.loads((folder / "config.json").read_bytes())
         if config.get("model_type") != "gpt2":
             raise ValueError(f"it is a {config.get('model_type')} model, not a GPT-2")
         require("ml_dtypes", "examples")  # teaches NumPy bfloat16
@@ -165,7 +165,7 @@ def main(argv: list[str] | None = None) -> None:
     try:
         folder = locate(options.model)
         model = GPT2(folder)
-        vocabulary = (folder / "tokenizer.json").read_text("utf-8")
+        vocabulary = (folder / "tokenizer.json").read_text("utf-8-sig")
     except (OSError, ValueError) as error:
         parser.error(f"cannot load {options.model}, which needs {', '.join(FILES)}: {error}")
     tokenizer = require("tokenizers", "examples").Tokenizer.from_str(vocabulary)

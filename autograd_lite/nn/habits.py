@@ -12,6 +12,7 @@ RENAMED = {"dim": "axis", "keepdim": "keepdims", "start_dim": "start_axis", "end
 ON_THE_CPU = "leave it out, since everything runs on the CPU"
 KEYWORDS = {
     "device": ON_THE_CPU,
+    **dict.fromkeys(("foreach", "fused"), "leave it out, since the quickest way is always used"),
     "size_average": 'type reduction="mean" or reduction="sum"',
     "reduce": 'type reduction="none" for a loss that is not reduced',
 }

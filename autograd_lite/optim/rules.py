@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 
 from ..arrays import Array
+from ..nn.habits import explains_keywords
 from .elementwise import Elementwise, Numbers
 from .optimizer import Group
 
@@ -48,6 +49,7 @@ class SGD(Elementwise):
     rule, slots = sgd, ("momentum_buffer",)
     counts_steps = takes_squares = False
 
+    @explains_keywords
     def __init__(
         self,
         params: Iterable[Any],
@@ -89,6 +91,7 @@ def adagrad(w: Array, g: Array, total: Array, b: Array, c: Array, numbers: Numbe
 class Adagrad(Elementwise):
     rule, slots = adagrad, ("sum",)
 
+    @explains_keywords
     def __init__(
         self,
         params: Iterable[Any],
@@ -132,6 +135,7 @@ class RMSprop(Elementwise):
 
     rule, slots = rmsprop, ("momentum_buffer", "square_avg", "grad_avg")
 
+    @explains_keywords
     def __init__(
         self,
         params: Iterable[Any],
@@ -181,6 +185,7 @@ def adam(w: Array, g: Array, mean: Array, square: Array, peak: Array, numbers: N
 class Adam(Elementwise):
     rule, slots = adam, ("exp_avg", "exp_avg_sq", "max_exp_avg_sq")
 
+    @explains_keywords
     def __init__(
         self,
         params: Iterable[Any],
@@ -215,6 +220,7 @@ class Adam(Elementwise):
 class AdamW(Adam):
     """Adam, with weight decay that shrinks the weights directly instead of joining the gradient."""
 
+    @explains_keywords
     def __init__(
         self,
         params: Iterable[Any],

@@ -91,6 +91,7 @@ def test_refusal(call, message):
         (lambda: nn.Unflatten(dim=1, unflattened_size=(1, 2)), "type axis="),
         (lambda: nn.Flatten(start_dim=1), "type start_axis="),
         (lambda: nn.Linear(1, 1, device="cpu"), "leave it out"),
+        (lambda: ag.optim.AdamW(nn.Linear(1, 1).parameters(), fused=True), "leave it out"),
         (lambda: nn.MSELoss(size_average=False), "type reduction="),
         (lambda: F.normalize([[1.0]], dim=1), "type axis="),
         (lambda: F.cosine_similarity([1.0], [1.0], dim=0), "type axis="),
