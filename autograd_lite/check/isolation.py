@@ -15,7 +15,7 @@ import numpy as np
 
 from ..arrays import assign, interpreting
 from ..arrays.access import Contents, contents, install, restore
-from ..arrays.views import base_of, storage_of
+from ..arrays.views import base_of
 from ..core import RECORDER, Tensor, Value, value_of
 from ..nn.module import LIVE, Module
 from ..passes.watch import Client
@@ -59,15 +59,14 @@ class Isolation(Client):
         if key in self.places:  # a buffer
             self.state.setdefault(key, (tensor, contents(tensor)))
         elif not self.surveyed and base_of(tensor) is None:
-            # By its storage, since a detached tensor is new in each call, but its entries are not.
-            self.touched.setdefault(id(storage_of(tensor)), (tensor, contents(tensor)))
+            self.touched.setdefault(key, (tensor, contents(tensor)))
 
     def read(self, tensor: Tensor) -> Value:
         self.wrote(tensor)  # it may, through `.data`
         return RECORDER.read(tensor)
 
     def rewind(self) -> None:
-        for key, (tensor, before) in self.state.items():
+        for key, (tensor, before) in reversed(self.state.items()):
             if has_changed((tensor, before)):
                 assign(tensor, before.value)
                 restore(tensor, contents(tensor)._replace(node=before.node))
@@ -102,16 +101,16 @@ class Isolation(Client):
             for stream, start in zip(self.streams, starts):
                 stream.used = stream.position() != start
             raise
-        changed = {key: saved for key, saved in self.touched.items() if has_changed(saved)}
+        changed = [(saved, RECORDER.read(saved[0])) for saved in self.touched.values() if has_changed(saved)]
         moved = [
             (s, s.get(), s.position()) for s, start in zip(self.streams, starts) if s.position() != start
         ]
         if not (changed or moved):
             return
         differs = fingerprint(call()) != out
-        for key, saved in changed.items():
-            if key in self.touched and has_changed(self.touched[key]):
-                self.state[key] = saved
+        # By their arrays, since a detached tensor is new in each call, but its entries are not.
+        again = {id(saved[1].value) for saved in self.touched.values() if has_changed(saved)}
+        self.state |= {id(saved[0]): saved for saved, left in changed if id(left) in again}
         for stream, state, position in moved:
             if stream.position() != position:  # the function draws, or else another thread does
                 stream.used = differs
