@@ -13,6 +13,8 @@ from ..ops.batching import broadcasting
 from ..ops.shape import reshaped
 from ..ops.special import promoted
 from ..ops.triangles import mirrored
+from ..transforms.lowering import arithmetic
+from ..transforms.lowering.rules import lowers
 from . import systems
 from .systems import banded_solution, sylvester_solution, triangular_solution
 from .wrapping import instead_of, magnitude, names_of
@@ -26,6 +28,7 @@ def finite_forward(x: Array) -> Array:
 
 
 finite = Op("check_finite", finite_forward, lambda g, out, x: g, elementwise=True)
+lowers(finite, exact=True)(arithmetic.checked_finite)
 
 
 def operands(*items: Any, check_finite: bool) -> list[Array]:

@@ -10,6 +10,8 @@ import scipy.linalg
 from ..arrays import Array
 from ..core import JointOp, Op
 from ..ops.batching import broadcasting
+from ..transforms.lowering import algebra
+from ..transforms.lowering.rules import lowers
 
 
 def check_finite(*arrays: Array) -> None:
@@ -68,5 +70,6 @@ def sylvester_rule(
 
 
 triangular_solution: Op = JointOp("solve_triangular", triangular_forward, triangular_rule, batch=broadcasting)
+lowers(triangular_solution)(algebra.solve_triangular)
 banded_solution: Op = JointOp("solve_banded", banded_forward, banded_rule)
 sylvester_solution: Op = JointOp("solve_sylvester", sylvester_forward, sylvester_rule)  # a @ x + x @ b = q

@@ -43,7 +43,7 @@ def flatten(tree: Any, arrays: list[Any], floats: bool = False) -> Hashable:
         arrays.append(tree)
         return tree.shape, tree.dtype
     if kind is tuple or kind is list:
-        described = [kind]
+        described: list[Hashable] = [kind]
         for item in tree:  # every call comes here, and a comprehension would cost a frame
             described.append(flatten(item, arrays, floats))
         return tuple(described)

@@ -13,6 +13,7 @@ import autograd_lite.numpy as anp
 from autograd_lite import kernels
 from autograd_lite.nn import functional as F
 from autograd_lite.nn.inputs import InputError
+from autograd_lite.scipy import linalg
 from autograd_lite.transforms.compiled import compiled, op_by_op
 from autograd_lite.transforms.lowering import lowered
 from autograd_lite.transforms.program import GuardFailed
@@ -49,7 +50,7 @@ def check(f, traced, *others, inside=True, relative=False):
 
 UNARY = """negative positive abs sign floor ceil trunc rint sqrt square reciprocal exp expm1 log log1p
     log2 log10 tanh sin cos tan arcsin arccos arctan sinh cosh arcsinh arctanh
-    isnan isinf isfinite logical_not"""
+    exp2 round isnan isinf isfinite logical_not"""
 BINARY = """add subtract multiply divide maximum minimum less less_equal greater greater_equal equal not_equal
     logical_and logical_or power hypot arctan2 logaddexp"""
 
@@ -166,6 +167,21 @@ def test_products_of_every_size_and_layout(dtype):
 
     for m, k, n in itertools.product((1, 2, 7, 37), (1, 2, 19), (1, 3, 17, 70)):
         check(f, draw((m, k), (k, n), (k, m), (n, k), n, dtype=dtype))
+
+
+def test_convolutions_and_triangular_systems():
+    def f(x, taps, a):
+        modes = [
+            np.convolve(*pair, mode) for pair in ((x, taps), (taps, x)) for mode in ("full", "same", "valid")
+        ]
+        kinds = itertools.product((False, True), repeat=2)
+        solved = [
+            linalg.solve_triangular(a + 4 * np.eye(3), x[:3], lower=i, unit_diagonal=j) for i, j in kinds
+        ]
+        return *modes, *solved
+
+    for length, width in (3, 1), (4, 4), (30, 3):
+        check(f, draw(length, width, (3, 3)))
 
 
 def test_long_sums_do_not_drift():

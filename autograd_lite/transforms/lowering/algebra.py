@@ -6,11 +6,11 @@ from functools import partial, reduce
 import numpy as np
 
 from ...kernels import opcodes as op
-from ...ops import determinant, einsum, linalg, products, triangles
+from ...ops import curves, determinant, einsum, linalg, products, triangles
 from .arithmetic import total
 from .builder import Builder, Place, Unsupported, shape_of, size_of
 from .layouts import SHORT, Layout, Sizes, View, broadcast_shapes, stretched
-from .moves import concatenate, getitem
+from .moves import concatenate, getitem, pad
 from .reductions import expect, expect_below, largest, reduced
 from .rules import lowers
 
@@ -105,6 +105,19 @@ def contract(b: Builder, x: Place, y: Place, left: Sizes, right: Sizes, result: 
     return b.transpose(b.reshape(out, tuple([sizes[i] for i in order])), [order.index(i) for i in result])
 
 
+@lowers(curves.convolved)
+def convolve(b: Builder, x: Place, taps: Place, mode: str) -> Place:
+    """The windows of `x` are a matrix whose rows overlap."""
+    x, taps = (x, taps) if size_of(x) >= size_of(taps) else (taps, x)
+    width = size_of(taps)
+    if mode == "full":
+        expect_below(b, taps, math.inf)  # or the padding would make NaN of it
+        x = pad(b, x, [(width - 1, width - 1)], 0.0)
+    shape = size_of(x) - width + 1, width
+    windows = View(b.contiguous(x).at, shape, stretched(shape, (1, 1), shape))
+    return matmul(b, windows, getitem(b, taps, index=slice(None, None, -1)))
+
+
 def factored(b: Builder, code: int, matrices: Place) -> View:
     """Run ELIMINATE or CHOLESKY on a copy. NumPy does these in float64, whatever it is given."""
     if b.dtype != np.float64 or shape_of(matrices)[-2] > LARGEST_SYSTEM:
@@ -135,6 +148,18 @@ def transposed(b: Builder, x: Place) -> View:
 
 lowers(linalg.solved, linalg.inverse)(lambda b, *operands: eliminated(b, *operands)[1])
 lowers(triangles.lower_inverse)(lambda b, a: transposed(b, eliminated(b, transposed(b, a))[1]))
+
+
+def solve_triangular(b: Builder, a: Place, rhs: Place, lower: bool, unit: bool, check: bool = False) -> Place:
+    """The rule for SciPy's op, which is loaded only with SciPy."""
+    n = shape_of(a)[-1]
+    if n > LARGEST_SYSTEM:
+        raise Unsupported
+    for x in (a, rhs) * check:
+        expect_below(b, x, math.inf)
+    read = np.tri(n, k=-unit)
+    a = b.each(op.WHERE, b.constant(read if lower else read.T), a, b.constant(unit * np.eye(n)))
+    return eliminated(b, a, rhs)[1]
 
 
 @lowers(triangles.lower_factor)

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from ...kernels import opcodes as op
-from ...ops import elementwise, lengths, logspace, piecewise, powers, reductions, scans
+from ...ops import elementwise, lengths, logspace, piecewise, powers, reductions, scans, special
 from ...passes.discard import has_nan
 from .builder import FEW, Builder, Place, Unsupported, shape_of, size_of
 from .layouts import Sizes, memory_order, walk
@@ -37,6 +37,7 @@ EXACT = {
 ROUNDED = {
     elementwise.divide: op.DIVIDE,
     elementwise.sigmoid: op.SIGMOID,
+    special.expit: op.SIGMOID,
     **{
         getattr(np, name.lower()): getattr(op, name)
         for name in ["SQRT", "EXP", "EXPM1", "LOG", "LOG1P", "TANH", "SIN", "COS"]
@@ -72,6 +73,18 @@ def finite(b: Builder, x: Place) -> Place:
     return b.each(op.LESS, b.each(op.ABSOLUTE, x), b.number(math.inf))
 
 
+def checked_finite(b: Builder, x: Place) -> Place:
+    expect_below(b, x, math.inf)
+    return x
+
+
+@lowers(piecewise.rounded, exact=True)
+def round_(b: Builder, x: Place, decimals: int) -> Place:
+    if decimals:
+        raise Unsupported
+    return b.each(op.RINT, x)
+
+
 def clip(b: Builder, x: Place, low: Place | None, high: Place | None) -> Place:
     x = x if low is None else b.each(op.MAXIMUM, x, low)
     return x if high is None else b.each(op.MINIMUM, x, high)
@@ -88,9 +101,10 @@ def trunc(b: Builder, x: Place) -> Place:
 lowers(elementwise.negative, whole=True)(negated)
 lowers(np.square, whole=True)(lambda b, x: b.each(op.MULTIPLY, x, x))
 lowers(np.reciprocal)(lambda b, x: b.each(op.DIVIDE, b.one, x))
+lowers(np.exp2)(lambda b, x: instruction(op.POWER, b, b.number(2.0), x))
 lowers(np.log2)(lambda b, x: b.each(op.DIVIDE, b.each(op.LOG, x), b.number(elementwise.LN2)))
 lowers(np.log10)(lambda b, x: b.each(op.DIVIDE, b.each(op.LOG, x), b.number(elementwise.LN10)))
-for key, rule in {
+COMPOSED: dict[object, Callable[..., Place]] = {
     np.greater: lambda b, x, y: b.each(op.LESS, y, x),
     np.greater_equal: lambda b, x, y: b.each(op.LESS_EQUAL, y, x),
     np.isnan: lambda b, x: b.each(op.NOT_EQUAL, x, x),
@@ -103,8 +117,9 @@ for key, rule in {
     np.trunc: trunc,
     piecewise.clipped: clip,
     elementwise.relu: lambda b, x: b.each(op.MAXIMUM, x, b.zero),
-}.items():
-    lowers(key, exact=True)(rule)
+}
+for function, rule in COMPOSED.items():
+    lowers(function, exact=True)(rule)
 # What these ops mean when their result is a truth.
 ON_TRUTHS: dict[object, Callable[..., Place]] = {
     np.invert: lambda b, x: b.each(op.SUBTRACT, b.one, x),

@@ -1,14 +1,16 @@
 """Rules for the ops behind small networks and their losses."""
 
+import math
+
 import numpy as np
 
 from ...kernels import opcodes as op
 from ...nn import inputs
-from ...nn.functional import activations, dense, losses
+from ...nn.functional import activations, dense, losses, normalization
 from .algebra import matmul
 from .arithmetic import clip, log1p_of_tail, total
 from .builder import Builder, Place, shape_of, size_of
-from .reductions import expect
+from .reductions import count_of, expect, expect_below, negated
 from .rules import lowers
 
 
@@ -33,6 +35,23 @@ def weighted(b: Builder, weight: Place, x: Place) -> Place:
 def huber(b: Builder, error: Place, delta: float) -> Place:
     near = clip(b, error, b.number(-delta), b.number(delta))
     return b.each(op.MULTIPLY, near, b.each(op.SUBTRACT, error, b.each(op.MULTIPLY, b.number(0.5), near)))
+
+
+@lowers(losses.probability_loss)
+def binary_cross_entropy(b: Builder, p: Place, y: Place) -> Place:
+    logs = b.each(op.LOG, p), b.each(op.LOG1P, negated(b, p))
+    shares = y, b.each(op.SUBTRACT, b.one, y)
+    terms = [b.each(op.MULTIPLY, w, clip(b, log, b.number(-100.0), None)) for w, log in zip(shares, logs)]
+    return negated(b, b.each(op.ADD, *terms))
+
+
+@lowers(normalization.root_mean_square)
+def root_mean_square(b: Builder, x: Place, axis: tuple[int, ...], eps: float) -> Place:
+    squares = total(b, b.each(op.MULTIPLY, x, x), axis, True)
+    expect_below(b, squares, math.inf)
+    return b.each(
+        op.SQRT, b.each(op.ADD, b.each(op.DIVIDE, squares, b.number(count_of(x, axis))), b.number(eps))
+    )
 
 
 def between(b: Builder, x: Place, low: float, high: float) -> Place:
