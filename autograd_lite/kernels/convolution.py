@@ -59,6 +59,12 @@ def forward_runs(kernel: int, stride: int, dilation: int, padding: int, size: in
     return runs(Run(range(out), range(kernel), -padding, stride, dilation), size)
 
 
+def tap_runs(kernel: int, stride: int, dilation: int, padding: int, size: int, out: int) -> Iterator[Run]:
+    """The same pairs of a pixel and a tap as in `forward_runs`, cut into taps with the same pixels."""
+    for taps, pixels, source, *_ in runs(Run(range(kernel), range(out), -padding, dilation, stride), size):
+        yield Run(pixels, taps, source, stride, dilation)
+
+
 def transposed_runs(
     kernel: int, stride: int, dilation: int, padding: int, size: int, out: int
 ) -> Iterator[Run]:
@@ -120,6 +126,12 @@ def plan(
     x = tuple(stride // dtype.itemsize for stride in strides)
     axes = [list((transposed_runs if transposed else forward_runs)(*axis)) for axis in zip(*window)]
     count, pixels, block = math.prod(map(len, axes)), math.prod(shape[:-1]), even(channels, DEPTH // taps)
+    regions = list(product(*axes))
+    # On a tiny image each region has few pixels, and a weight's gradient would be many short sums.
+    overlap = kind == "weight" and count > 1 and pixels < 48 * count and block >= 16
+    if overlap:
+        everywhere = tuple(Run(range(out), range(0), 0, 0, 0) for out in window.out)  # for the bias
+        regions = [everywhere, *product(*[tap_runs(*axis) for axis in zip(*window)])]
     if kind == "weight":
         # Threads share out the panels if they can, as each chunk of the pixels costs a copy of the weight.
         blocks = groups * -(-channels // block)
@@ -135,14 +147,17 @@ def plan(
         c_strides((*window.kernel, width * (kind == "fold"))),
         c_strides((block, *window.kernel, pitch)),
     )
-    grids = [g for runs in product(*axes) for g in grids_of(runs, batch, x, x_taps, c_strides(shape), panel)]
+    grids = [g for runs in regions for g in grids_of(runs, batch, x, x_taps, c_strides(shape), panel)]
     padded = not transposed and any(size < taps for size, *_ in grids[1::2])
     sizes, strides = (channels, block, width, panels, pitch, chunks), (w_width, w_channel, x[-1])
     job = Job(
         routine(dtype, lanewise), *sizes, *strides, groups, channels * x[-1], width * channels * taps, width
     )
     return make_plan(
-        job._replace(x_width=lanewise, taps=taps, regions=count, padded=padded), grids, team, shape
+        job._replace(x_width=lanewise, taps=taps, regions=len(regions), padded=padded, overlap=overlap),
+        grids,
+        team,
+        shape,
     )
 
 

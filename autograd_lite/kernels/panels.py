@@ -62,6 +62,7 @@ class Job(NamedTuple):
     taps: int = 1
     regions: int = 1
     padded: int = 0  # 1 if a region lacks some taps
+    overlap: int = 0  # 1 if the first region has all the pixels, and the others have them again
 
 
 class Plan(NamedTuple):
@@ -283,7 +284,7 @@ def correlate(
                 count = min(PIXELS, hi - k)
                 down, along = (taps, channels, 0, taps[SIZE] * channels), (pixels, pixels[AXES], k, k + count)
                 sweep(job.tiles, a, address(b), out, out, width, down, along, PIXELS)
-                if not c:
+                if not c and not (region and job.overlap):
                     expand(pixels, pixels[AXES], k, count, unused, lines)
                     add_lines(totals, b, lines, count, width)
         if not c:
