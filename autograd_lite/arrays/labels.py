@@ -33,7 +33,7 @@ class Labelled(Tensor):
             return labelled(result, self.axes_after(*args[1:], **kwargs))
         return labelled(result, self.axes) if function.__name__ in KEEP_LABELS else result
 
-    def __getitem__(self, index: Any) -> Any:
+    def __getitem__(self, index: Any) -> Any:  # type: ignore[override]
         if isinstance(index, Tensor) or getattr(index, "ndim", 0) != 1 or index.dtype != bool:
             return Tensor.__getitem__(self, index)
         check_pairs(zip(self.axes, getattr(index, "axes", ())))

@@ -26,7 +26,10 @@ def functional_call(module: Module, params: Mapping[str, Any], /, *args: Any, **
     with ExitStack() as restore:
 
         def swap(owner: Module, name: str, value: object) -> None:
-            restore.callback(object.__setattr__, owner, name, getattr(owner, name))
+            if name == "_stand_ins" and name not in vars(owner):  # `jit` would take it for new state
+                restore.callback(vars(owner).pop, name, None)
+            else:
+                restore.callback(object.__setattr__, owner, name, getattr(owner, name))
             object.__setattr__(owner, name, value)
 
         for owner, own in owners.values():

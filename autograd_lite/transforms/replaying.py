@@ -22,8 +22,9 @@ from ..passes import Sweeps
 from ..passes.discard import variable_on
 from ..randomness import generator
 from .compiled import collection_paused, compiled, worth_repeating
+from .copies import Copies
 from .program import GuardFailed, Instruction, Program, guard
-from .signature import Same, builder, flatten
+from .signature import Same, builder, flatten, objects
 from .surroundings import Surroundings
 from .trace import inside_transform
 from .tracer import Tracer
@@ -65,6 +66,8 @@ class Jit:
                     result = trace.replay(arrays)
                 except GuardFailed:
                     continue
+                except (ValueError, ArithmeticError, LookupError):  # `f` may be ready to catch it
+                    return self.__wrapped__(*args, **kwargs)
                 self._credit, self._misses = self._credit + 0.02, 0
                 return result
         return self._missed(key, args, kwargs)
@@ -95,7 +98,7 @@ class Jit:
         traces = (
             trace for old, traces in self._traces.items() if blurred(old) == blurred(key) for trace in traces
         )
-        return any(trace.is_double for trace in traces)
+        return any(trace.is_double and "isinstance" not in trace.surroundings.read for trace in traces)
 
     def program(self, *args: Any, **kwargs: Any) -> Program:
         """Call the function, and give the program that it ran, to print."""
@@ -128,8 +131,7 @@ class Trace:
 
     def __init__(self, f: Callable[..., Any], args: Any, kwargs: Any, floats: bool, watches: bool) -> None:
         self.call = f, args, kwargs, floats
-        others = [item for item in leaves((args, kwargs)) if type(flatten(item, [])) is Same]
-        self.surroundings = Surroundings(*([f, *others] if watches else []))
+        self.surroundings = Surroundings(*([f, *objects((args, kwargs))] if watches else []))
         self.obstacle: str | None = None
 
     def run(self) -> Any:
@@ -137,7 +139,8 @@ class Trace:
         del self.call
         if self.surroundings.volatile:
             self.obstacle = (
-                "it can reach an iterator, a clock, a new random generator or too much data to watch"
+                "it can reach an iterator, a clock, a thread, a new random generator or too much data, "
+                "or asks whether something is an ndarray"
             )
             return f(*args, **kwargs)
         arrays: list[Any] = []
@@ -158,8 +161,10 @@ class Trace:
         for t in around:
             tracer.add_input(t)
 
+        own_args, own_kwargs = builder((args, kwargs), floats)(iter(given))
+        copies = Copies((*args, *kwargs.values()), (*own_args, *own_kwargs.values()))
+
         def call() -> tuple[Any, list[Any]]:
-            own_args, own_kwargs = builder((args, kwargs), floats)(iter(given))
             outputs: list[Any] = []
             result = tree_map(ordinary, f(*own_args, **own_kwargs))
             flatten(result, outputs)
@@ -170,7 +175,7 @@ class Trace:
         try:
             with collection_paused():
                 result, outputs = tracer.run(call)
-        except (TypeError, AttributeError) as error:  # it may have been only for the want of real arrays
+        except (TypeError, AttributeError, KeyError) as error:  # perhaps only for the want of real arrays
             self.obstacle, generator().bit_generator.state = f"it does not run on tensors: {error}", stream
             for t, value in zip(around, before[len(given) :]):
                 if RECORDER.read(t) is not value:
@@ -184,25 +189,28 @@ class Trace:
             elif isinstance(arrays[i], np.ndarray):
                 arrays[i][...] = value_of(given[i])
         self.updated = [around[i - len(given)] for i in changed if i >= len(given)]
-        self.obstacle = self.obstacle or self.find_obstacle(tracer, result, outputs)
         tensors = nested.get() or any(isinstance(x, Tensor) for x in arrays)
-        self.as_tensor = [
-            isinstance(t, Tensor) and ((tensors and t.dtype.kind in "fc") or tracer.gives_tensor(t))
-            for t in outputs
-        ]
+
+        def stays(t: object) -> bool:
+            return isinstance(t, Tensor) and ((tensors and t.dtype.kind in "fc") or tracer.gives_tensor(t))
+
+        def exported(t: Any) -> Any:
+            return t.numpy()[()] if isinstance(t, Tensor) and not stays(t) else t
+
+        numbers = {id(given[i]) for i in changed if i < len(given) and isinstance(arrays[i], np.generic)}
+        if copies.write_back(exported, numbers):
+            self.obstacle = "it writes to an argument"
+        self.obstacle = self.obstacle or self.find_obstacle(tracer, result, outputs)
+        self.as_tensor, plain = [*map(stays, outputs)], [*map(exported, outputs)]
         if not self.obstacle:
             self.prepare(tracer, [*map(as_tensor, outputs), *map(constant, self.updated)], len(given))
             self.simple &= not tensors
-        plain = [
-            t if wanted or not isinstance(t, Tensor) else t.numpy()[()]
-            for t, wanted in zip(outputs, self.as_tensor)
-        ]
         return self.build(iter(plain))
 
     def find_obstacle(self, tracer: Tracer, result: Any, outputs: list[Any]) -> str | None:
         known = {id(t) for t in (*self.surroundings.tensors, *outputs, *map(base_of, outputs))}
         if not tracer.pure:
-            return "it uses .grad, a hook or ag.rng(), or a gradient meets a NaN or a length of 0"
+            return "it uses .grad, a hook or ag.rng(), catches an error, or a gradient meets NaN or length 0"
         if not self.surroundings.untouched():
             return "it draws noise of its own, or changes or keeps something outside itself"
         if any(type(flatten(item, [])) is Same for item in leaves(result)):
@@ -265,7 +273,7 @@ class Trace:
                 results = list(
                     map(wrap, self.on_arrays([read(x) if isinstance(x, Tensor) else x for x in inputs]))
                 )
-        except GuardFailed:
+        except Exception:
             if stream is not None:
                 generator().bit_generator.state = stream
             raise

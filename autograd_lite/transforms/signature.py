@@ -10,7 +10,7 @@ import numpy as np
 from ..arrays import declare, declares, known, node_of
 from ..arrays.buffers import Buffer
 from ..core import Tensor
-from .trees import branches, with_branches
+from .trees import branches, is_record, with_branches
 
 ATOMS = frozenset({int, bool, str, bytes, complex, range, type(None), type(...)})
 
@@ -61,8 +61,28 @@ def flatten(tree: Any, arrays: list[Any], floats: bool = False) -> Hashable:
         arrays.append(tree)
         return kind, tree.shape, tree.dtype
     if (parts := branches(tree)) is not None:
-        return kind, *[(key, flatten(item, arrays, floats)) for key, item in parts]
+        described = [(key, flatten(item, arrays, floats)) for key, item in parts]
+        return kind, *described, *map(Same, extras(tree) if is_record(tree) else ())
     return Same(tree)
+
+
+def extras(record: Any) -> list[Any]:
+    """A dataclass's attributes that are no fields, such as those that `__post_init__` sets."""
+    return [
+        item
+        for key, item in getattr(record, "__dict__", {}).items()
+        if key not in record.__dataclass_fields__
+    ]
+
+
+def objects(tree: Any) -> Iterator[object]:
+    """All in `tree` that its description does not settle: other objects, and the classes of containers."""
+    if (parts := branches(tree)) is not None:
+        yield from (type(tree), *(extras(tree) if is_record(tree) else ()))
+        for _, item in parts:
+            yield from objects(item)
+    elif type(flatten(tree, [])) is Same:
+        yield tree
 
 
 def builder(tree: Any, floats: bool = False) -> Callable[[Iterator[Any]], Any]:

@@ -13,6 +13,7 @@ import operator
 import pickle
 import random
 import sys
+import time
 import weakref
 from array import ArrayType
 from collections import deque
@@ -31,8 +32,9 @@ from .signature import ATOMS
 
 LIBRARIES = frozenset({"autograd_lite", "numpy", "scipy", "pandas", "numba", *sys.stdlib_module_names})
 # What these give differs from call to call, with no state that could be watched.
-NOISE = {"default_rng", "RandomState", "SystemRandom", "spawn", "urandom"}
-VOLATILE = {*NOISE, "time", "time_ns", "perf_counter", "monotonic", "open", "environ", "getenv", "globals"}
+NOISE = {"default_rng", "RandomState", "SystemRandom", "spawn", "urandom", "rand", "randn", "randint"}
+THREADS = {"Thread", "ThreadPool", "ThreadPoolExecutor", "Parallel"}  # a tracer sees only its own
+VOLATILE = {*NOISE, *THREADS, "open", "environ", "getenv", "globals"}
 REFLECTIVE = frozenset({"getattr", "hasattr", "attrgetter", "vars", "__dict__"})
 STREAMS = (np.random.Generator, np.random.BitGenerator, np.random.RandomState, random.Random)
 CONTAINERS = (list, tuple, dict, set, frozenset, deque, MappingProxyType, MappingView)
@@ -90,6 +92,10 @@ def in_library(module: str | None) -> bool:
     return module is not None and module.partition(".")[0] in LIBRARIES and not module.startswith(EXAMPLES)
 
 
+def is_clock(item: object) -> bool:
+    return item is time or (inspect.isbuiltin(item) and item.__self__ is time)
+
+
 def cell_value(cell: CellType, _: object = None) -> object:
     try:
         return cell.cell_contents
@@ -108,7 +114,8 @@ class Surroundings:
             self.explore(roots)
             if len(self.read) + len(self.written) == known:
                 break
-        self.volatile |= not VOLATILE.isdisjoint(self.read)
+        # A traced array is a tensor, so a test for an ndarray would go the wrong way.
+        self.volatile |= not VOLATILE.isdisjoint(self.read) or {"isinstance", "ndarray"} <= self.read
         self.streams = [(stream, state_of(stream)) for stream in (*self.generators, np.random, random)]
 
     def explore(self, roots: tuple[object, ...]) -> None:
@@ -135,7 +142,7 @@ class Surroundings:
             self.tensors.append(item)
             if "requires_grad" in self.read:  # it may decide whether the tensor is used at all
                 self.watch(operator.attrgetter("requires_grad"), item, True)
-        elif isinstance(item, (SimpleQueue, random.SystemRandom)):
+        elif isinstance(item, (SimpleQueue, random.SystemRandom)) or is_clock(item):
             self.volatile = True
         elif isinstance(item, STREAMS):
             self.generators.append(item)
@@ -194,7 +201,8 @@ class Surroundings:
             yield self.watch(getter, key, name in names.read)
         yield from map(sys.modules.get, names.imports)
         yield from (function.__defaults__, function.__kwdefaults__)
-        yield from self.attributes(vars(function), everything=False)
+        if vars(function):
+            yield from self.attributes(vars(function), everything=False)
 
     def visit_object(self, item: object) -> Iterator[object]:
         yield type(item)
@@ -225,8 +233,8 @@ class Surroundings:
             holds_state = kind and (isinstance(value, Tensor) or hasattr(value, "forward"))
             if everything or name in self.read or special or holds_state:
                 yield self.watch(namespace.get, name, True)
+        self.watch(len, namespace, True)
         if kind is not None:  # these may yet be set on the instance
-            self.watch(len, namespace, True)
             self.outlets += [functools.partial(namespace.get, name) for name in self.written - self.read]
             for name in filter(lambda name: name not in namespace and hasattr(kind, name), self.read):
                 if not callable(getattr(kind, name)):
@@ -266,7 +274,7 @@ class Surroundings:
             not self.volatile
             and self.unchanged()
             and all(state_of(stream) == before for stream, before in self.streams)
-            and not any(isinstance(item, (Tensor, np.ndarray)) for item in kept)
+            and not any(isinstance(item, (Tensor, np.ndarray, np.generic, float)) for item in kept)
         )
 
 
@@ -287,6 +295,7 @@ def nested_items(item: object, depth: int = 3) -> Iterator[object]:
 
 
 def state_of(stream: Any) -> bytes:
-    if isinstance(stream, (np.random.Generator, np.random.BitGenerator)):
-        return pickle.dumps(getattr(stream, "bit_generator", stream).state)
+    stream = stream.bit_generator if isinstance(stream, np.random.Generator) else stream
+    if isinstance(stream, np.random.BitGenerator):
+        return pickle.dumps(stream.state)
     return pickle.dumps(stream.get_state() if hasattr(stream, "get_state") else stream.getstate())

@@ -140,7 +140,11 @@ class Tracer(Client):
         mixed = real and op.elementwise and self.arrays
         if mixed and (weak := self.weakened(operands, refs, real)) is not None:
             return self.apply(op, weak, params)
-        result = self.outer.apply(op, operands, params)
+        try:
+            result = self.outer.apply(op, operands, params)
+        except (ValueError, ArithmeticError, LookupError):  # if it is caught, other values may go another way
+            self.pure = False
+            raise
         if op.definition is not None and (node := node_of(first(result))) and not node.released:
             # A second derivative reads the operands. Were they computed again, they would seem constants.
             node.args = [read(x) if isinstance(x, Tensor) else x for x in operands]

@@ -58,7 +58,8 @@ class Batched:
         They are tensors, or plain arrays that nothing else holds.
         """
         if self.pure:
-            with suppress(GuardFailed):  # the examples take different paths through the Python code
+            # The examples take different paths through the Python code, or one fails where it may be caught.
+            with suppress(GuardFailed, np.linalg.LinAlgError):
                 return self.on_tensors(batch) if self.watched else self.on_arrays(batch)
         return self.one_by_one(batch, from_first)
 

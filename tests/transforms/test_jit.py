@@ -1,8 +1,11 @@
 """`jit` gives what the function gives, and replays where it can."""
 
 import copy
+import dataclasses
 import random
 import sys
+import time
+from concurrent.futures import ThreadPoolExecutor
 from types import ModuleType, SimpleNamespace
 
 import numpy as np
@@ -195,6 +198,7 @@ def test_it_sees_what_changes_around_it(monkeypatch):
     "setup, read, change",
     [
         ("c = Plain()", "getattr(c, 'k', 1)", "c.k = 2"),
+        ("Plain.k = 1; Sub = type('Sub', (Plain,), {}); c = Sub()", "c.k", "Sub.k = 2"),
         ("Plain.k = 1", "getattr(Plain, 'k')", "Plain.k = 2"),
         ("c = Plain(); c.k = 1", "operator.attrgetter('k')(c)", "c.k = 2"),
         ("c = lambda: 0; c.k = 1", "c.k", "c.k = 2"),
@@ -256,6 +260,73 @@ def test_it_sees_a_module_imported_inside_it_and_not_a_global_named_like_an_attr
 def test_noise_is_drawn_anew(noise):
     quick = ag.jit(lambda x: x + noise())
     assert len({quick(X)[0] for _ in range(4)}) == 4
+
+
+@dataclasses.dataclass
+class State:
+    x: np.ndarray
+    t: float
+
+    def __post_init__(self):
+        self.doubled = 2 * self.x
+
+    def scaled(self):
+        return self.x * SCALE + self.doubled
+
+
+def test_writes_to_containers_that_it_is_given_arrive():
+    def step(state, table, log):
+        state.x = state.x * 2
+        state.t += 0.5
+        table["inner"]["last"] = table["inner"].pop("last") + state.x
+        log.append(state.x.sum())
+        return state.x
+
+    found, expected = ((State(X, np.float64(0)), {"inner": {"last": X}}, []) for _ in range(2))
+    quick, inner = ag.jit(step), found[1]["inner"]
+    for _ in range(6):
+        assert_same([quick(*found), *found], [step(*expected), *expected])
+    assert found[1]["inner"] is inner and found[0].t == 3 and type(found[0].x) is np.ndarray
+
+
+def test_it_sees_the_methods_and_other_attributes_of_a_dataclass(monkeypatch):
+    quick, state = ag.jit(lambda state: state.scaled()), State(X, 0.0)
+    for argument, scale in [(state, 2.0), (state, 2.0), (state, 3.0), (State(X + 1, 0.0), 3.0)]:
+        monkeypatch.setitem(globals(), "SCALE", scale)
+        assert_same(quick(argument), argument.scaled())
+
+
+def factor_or_nothing(x):
+    try:
+        return np.linalg.cholesky(np.diag(x))
+    except np.linalg.LinAlgError:
+        return 0 * np.diag(x)
+
+
+def in_threads(x):
+    with ThreadPoolExecutor(1) as pool:
+        return x + pool.submit(np.sin, x).result()
+
+
+@pytest.mark.parametrize("f", [factor_or_nothing, in_threads, lambda x: x * isinstance(x, np.ndarray)])
+@pytest.mark.parametrize("points", [[X**2, X, X**4], [X, X**2, X**4]])
+def test_what_a_trace_cannot_show_is_left_to_the_function(f, points):
+    assert_same([*map(ag.jit(f), points)], [*map(f, points)])
+    if f is factor_or_nothing:
+        assert_allclose(ag.vmap(f)(np.stack(points)), [*map(f, points)])
+
+
+def test_a_functional_call_leaves_nothing_that_stops_the_first_trace():
+    model = nn.Linear(3, 1)
+    quick = ag.jit(lambda params: nn.functional_call(model, params, X))
+    assert "linear" in str(quick.program(model.state_dict()))
+
+
+def test_data_named_time_is_no_clock():
+    assert "multiply" in str(ag.jit(lambda x, data=SimpleNamespace(time=X): x * data.time).program(X))  # noqa: B008
+    for clock in (time, SimpleNamespace(time=time.time)):
+        with pytest.raises(ValueError, match="clock"):
+            ag.jit(lambda x, clock=clock: x * clock.time()).program(X)
 
 
 def test_state_that_the_function_keeps_is_kept():
