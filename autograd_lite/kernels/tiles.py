@@ -10,6 +10,7 @@ import copy
 from collections.abc import Iterator
 from contextlib import contextmanager
 from functools import cache
+from itertools import chain
 from typing import Any
 
 import numpy as np
@@ -18,7 +19,7 @@ from numba import types
 from numba.core import cgutils
 
 from .compiler import Entry, Pointer
-from .simd import I64, REGISTERS, Emitter, builtin, vector_of
+from .simd import BYTES, I32, I64, REGISTERS, Emitter, builtin, vector_of
 
 # For each width in vectors, the heights of the tiles. The first is the usual one, and the others finish a
 # column. Eight sums hide the latency of a multiply-add, and ten rows take all the registers for addresses.
@@ -28,6 +29,7 @@ if REGISTERS >= 32:
 else:
     HEIGHTS = {1: (8, 4), 2: (6, 4, 2), 3: (4, 2)}
 LANEWISE_HEIGHTS = {vectors: ((9 if REGISTERS >= 32 else 5, 5, 3, 3)[vectors - 1],) for vectors in HEIGHTS}
+PAIRED = (2, 3) if BYTES >= 32 else ()  # widths at which a last vector that is half empty serves two rows
 WIDEST = max(HEIGHTS)
 SLACK = 16  # entries that may be written past the end of a table
 
@@ -74,12 +76,18 @@ class Tiles:
         for table in (self.rows, self.places):  # a tile that overhangs repeats the last row
             last = self.e.spread(self.look_up(table, self.height, -1), SLACK)
             self.e.store(self.at(table, self.height), last)
-        count = build.udiv(build.add(self.width, I64(self.lanes - 1)), I64(self.lanes))
+        half = self.lanes // 2
+        halves = build.udiv(build.add(self.width, I64(half - 1)), I64(half))
+        done = 0
         for vectors, heights in (LANEWISE_HEIGHTS if self.lanewise else HEIGHTS).items():
-            with build.if_then(build.icmp_signed("==", count, I64(vectors))):
-                self.column(vectors, heights)
+            for paired in (True, False) if vectors in PAIRED and not self.lanewise else (False,):
+                most = 2 * vectors - paired
+                fits = build.icmp_signed(">", halves, I64(done)), build.icmp_signed("<=", halves, I64(most))
+                with build.if_then(build.and_(*fits)):
+                    self.column(vectors, heights, paired)
+                done = most
 
-    def column(self, vectors: int, heights: tuple[int, ...]) -> None:
+    def column(self, vectors: int, heights: tuple[int, ...], paired: bool) -> None:
         """Tiles of the usual height until one tile can finish, and then the shortest that does."""
         build, usual = self.build, I64(heights[0])
         excess = build.sub(self.height, I64(max(heights) - heights[0] + 1))
@@ -91,35 +99,54 @@ class Tiles:
         for height in heights:
             stop = build.select(build.icmp_signed("==", last, I64(height)), build.add(split, I64(1)), split)
             with self.loop(I64(0) if height == heights[0] else split, stop, heights[0]) as m:
-                self.tile(m, height, vectors)
+                self.tile(m, height, vectors, paired)
 
-    def tile(self, m: Any, height: int, vectors: int) -> None:
+    def picked(self, x: Any, y: Any, *lanes: range) -> Any:
+        """A vector of these lanes, which are numbered through `x` and then `y`."""
+        picks = list(chain(*lanes))
+        return self.build.shuffle_vector(x, y, ir.VectorType(I32, len(picks))(picks))
+
+    def tile(self, m: Any, height: int, vectors: int, paired: bool) -> None:
         e, build, lanes = self.e, self.build, self.lanes
+        low, high = range(lanes // 2), range(lanes // 2, lanes)
         # The last vector ends where the row does and overlaps the one before, so only a lone one is masked.
+        sizes = [lanes] * (vectors - 1) + [lanes // 2 if paired else lanes]
         columns = [I64(v * lanes) for v in range(vectors - 1)]
-        columns.append(build.sub(self.width, I64(lanes)) if columns else I64(0))
+        columns.append(build.sub(self.width, I64(sizes[-1])) if columns else I64(0))
         count = None if vectors > 1 else self.width
 
         def load(row: Any) -> list[Any]:
             if count is not None:
                 return [e.masked_load(row, lanes, count)]
-            return [e.load(self.at(row, column), lanes) for column in columns]
+            return [e.load(self.at(row, column), size) for column, size in zip(columns, sizes)]
+
+        def add(slot: Any, x: Any, y: Any) -> None:
+            build.store(e.llvm("fmuladd.{}", x.type, x.type, x, y, build.load(slot)), slot)
 
         rows = [self.at(self.a, self.look_up(self.rows, m, i)) for i in range(height)]
         zero = e.spread(self.entry(0), lanes)
-        sums = [[cgutils.alloca_once_value(build, zero) for _ in columns] for _ in rows]
+        slots = [[cgutils.alloca_once_value(build, zero) for _ in columns[paired:]] for _ in rows]
+        shared = [cgutils.alloca_once_value(build, zero) for _ in rows[::2] if paired]
         with self.loop(I64(0), self.depth, 1) as k:
-            step = self.look_up(self.steps, k)
+            step, before = self.look_up(self.steps, k), None
             line = load(self.at(self.b, self.look_up(self.lines, k)))
-            for row, slots in zip(rows, sums):
+            for i, row in enumerate(rows):
                 at = self.at(row, step)
                 factors = load(at) if self.lanewise else [e.spread(build.load(at), lanes)] * vectors
-                for slot, x, y in zip(slots, factors, line):
-                    build.store(e.llvm("fmuladd.{}", zero.type, zero.type, x, y, build.load(slot)), slot)
+                for slot, x, y in zip(slots[i], factors, line):
+                    add(slot, x, y)
+                if paired and i % 2:
+                    both = self.picked(before, factors[0], low, range(lanes + high.start, 2 * lanes))
+                    add(shared[i // 2], both, self.picked(line[-1], line[-1], low, low))
+                before = factors[0]
+        sums = [list(map(build.load, own)) for own in slots]
+        for i, own in enumerate(sums if paired else ()):
+            both = build.load(shared[i // 2])
+            own.append(self.picked(both, both, high if i % 2 else low))
         # Every load comes before every store, as rows may repeat and vectors overlap.
         places = [self.look_up(self.places, m, i) for i in range(height)]
         starts = [load(self.at(self.start, build.and_(place, build.neg(self.adding)))) for place in places]
-        totals = [[build.fadd(build.load(s), x) for s, x in zip(*pair)] for pair in zip(sums, starts)]
+        totals = [[build.fadd(s, x) for s, x in zip(*pair)] for pair in zip(sums, starts)]
         for place, values in zip(places, totals):
             for column, value in zip(columns, values):
                 e.store(self.at(self.at(self.out, place), column), value, count)
