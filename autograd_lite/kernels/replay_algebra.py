@@ -45,14 +45,17 @@ def one_row(width: int, depth: int, out: Pointer, a: Matrix, b: Matrix, c: Matri
     w1, w2, w3 = max(width - step, 0), max(width - 2 * step, 0), max(width - 3 * step, 0)
     s0, s1 = load(c[0], 0, width * c[2]), load(c[0], step, w1 * c[2])
     s2, s3 = load(c[0], 2 * step, w2 * c[2]), load(c[0], 3 * step, w3 * c[2])
-    for k in range(depth):
+    t0 = t1 = t2 = t3 = splat(out, 0)
+    for k in range(depth):  # two sets of sums take turns, as each has to wait for its last addition
         x, y = a[0][k * a[2]], pointer(b[0], k * b[1])
-        s0, s1 = s0 + x * load(y, 0, width), s1 + x * load(y, step, w1)
-        s2, s3 = s2 + x * load(y, 2 * step, w2), s3 + x * load(y, 3 * step, w3)
-    store(out, 0, s0, width)
-    store(out, step, s1, w1)
-    store(out, 2 * step, s2, w2)
-    store(out, 3 * step, s3, w3)
+        s0, t0 = t0, s0 + x * load(y, 0, width)
+        s1, t1 = t1, s1 + x * load(y, step, w1)
+        s2, t2 = t2, s2 + x * load(y, 2 * step, w2)
+        s3, t3 = t3, s3 + x * load(y, 3 * step, w3)
+    store(out, 0, s0 + t0, width)
+    store(out, step, s1 + t1, w1)
+    store(out, 2 * step, s2 + t2, w2)
+    store(out, 3 * step, s3 + t3, w3)
 
 
 @inline

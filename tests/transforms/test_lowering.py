@@ -184,6 +184,16 @@ def test_convolutions_and_triangular_systems():
         check(f, draw(length, width, (3, 3)))
 
 
+@pytest.mark.parametrize("steps", [3, 9, 270])
+def test_a_weight_that_a_loop_uses(steps):
+    def f(w, h):
+        for step in range(steps):
+            h = np.tanh(w @ h if step % 3 else h @ w.T + w[0] if step == 6 else h @ w)
+        return (h * w).sum()
+
+    check(ag.grad(f), [0.2 * x for x in draw((9, 9), 9)])
+
+
 def test_long_sums_do_not_drift():
     x = np.full((30_000, 2), 0.1, np.float32)
     quick = ag.jit(lambda x: (x.sum(), x.sum(0)[0] * 2, np.cumsum(x[:, 0])[-1] * 2))

@@ -70,10 +70,11 @@ def product(b: Builder, x: View, y: View, bias: View | None, batch: Sizes) -> Vi
     def vectors(length: int) -> int:
         return -(-length // (64 // b.dtype.itemsize))
 
-    direct = max(rows, 4) * vectors(columns) * depth + copying(y)
-    flipped = (
-        max(columns, 4) * vectors(rows) * depth + copying(swapped(x)) + (bias is not None) * rows * columns
-    )
+    def work(count: int, length: int) -> int:
+        return depth * (max(vectors(length), 4) if count == 1 else max(count, 4) * vectors(length))
+
+    direct = work(rows, columns) + copying(y)
+    flipped = work(columns, rows) + copying(swapped(x)) + (bias is not None) * rows * columns
     dots = rows * columns * (vectors(depth) + 5) if x.strides[-1] == y.strides[-2] == 1 else math.inf
     code = op.DOTS if dots < min(direct, flipped) else op.MATMUL
     if flip := code == op.MATMUL and flipped + 16 < direct:

@@ -77,6 +77,7 @@ class Builder:
         self.outside: dict[int, Any] = {}  # the buffers that are arrays of their own
         self.overwritten: set[int] = set()  # buffers that are likely to be taken over
         self.blocks: set[int] = set()  # buffers that hold one block of a chain at a time
+        self.outers: dict[View, tuple[View, View]] = {}  # outer products, and their factors
         self.zero, self.one = self.number(0.0), self.number(1.0)
 
     # Making values
@@ -304,7 +305,15 @@ class Builder:
             else:
                 at = self.scalar(code, *[x.at for x in views])
             found = self.known[key] = View(at, shape, plan.strides)
+            if code == op.MULTIPLY and len(shape) == len(plan.order) == 2:
+                self.note_outer(found, *views)
         return found
+
+    def note_outer(self, out: View, x: View, y: View) -> None:
+        for u, v in ((x, y), (y, x)):
+            down, across = stretched(*u[1:], out.shape), stretched(*v[1:], out.shape)
+            if down[1] == across[0] == 0:
+                self.outers[out] = View(u.at, out.shape[:1], down[:1]), View(v.at, out.shape[1:], across[1:])
 
     def listed(self, x: Place, shape: Sizes) -> list[int]:
         cells: list[int] = self.cells(self.broadcast(x, shape)).ravel().tolist()

@@ -9,12 +9,14 @@ from typing import Any
 import numpy as np
 
 from ...kernels import opcodes as op
+from ...ops.elementwise import add
 from ...ops.plain import Plain
 from ..program import Instruction, Program, Ref, guard
 from .arithmetic import CODES, ON_TRUTHS, total
 from .builder import FEW, SHIFT, SMALL, Builder, Place, Unsupported, shape_of, size_of
 from .layouts import Sizes, View, remembered
 from .moves import INDEXED, Fixed
+from .outer_sums import OuterSums
 from .reductions import expect_below
 from .rules import RULES, key_of
 
@@ -63,6 +65,7 @@ class Placement:
         self.results: list[int] = []  # the buffers that Python gets
         self.wanted: set[int] = set()  # the slots that ops with a rule read
         self.exported = self.seen = 0  # results and rows, when Python last had its turn
+        self.outer_sums = OuterSums(self.b, program)
         self.go_through(program)
 
     def go_through(self, program: Program) -> None:
@@ -149,8 +152,10 @@ class Placement:
             (indices or key in INDEXED) and not np.can_cast(working_dtype(*given), dtype, "same_kind")
         ):
             raise Unsupported
-        places = [self.operand(x, working) for x in values] + [*map(self.index, indices)]
+        places: list[Any] = [self.operand(x, working) for x in values] + [*map(self.index, indices)]
         out = rule(b, *places, **params)
+        if own is add and b.outers and len(kind[0]) == 2 and dtype == b.dtype:
+            out = self.outer_sums.total(instruction, places, out)
         if dtype == SINGLE != b.dtype and not (exact and {*given} <= {SINGLE, TRUTH, float, int}):
             out = b.each(op.TO_SINGLE, out)
         elif dtype.kind == "i" and not exact:
