@@ -47,6 +47,8 @@ def flatten(tree: Any, arrays: list[Any], floats: bool = False) -> Hashable:
         for item in tree:  # every call comes here, and a comprehension would cost a frame
             described.append(flatten(item, arrays, floats))
         return tuple(described)
+    if kind is dict:
+        return kind, *[(key, flatten(item, arrays, floats)) for key, item in tree.items()]
     if kind in ATOMS:
         return kind, tree
     if kind is float:

@@ -161,7 +161,8 @@ class Placement:
         elif dtype.kind == "i" and not exact:
             expect_below(b, out, b.exact)
             out = b.each(op.ADD, out, b.zero)  # an integer has no -0
-        assert shape_of(out) == kind[0], f"{own} came out with shape {shape_of(out)}"
+        if shape_of(out) != kind[0]:  # the loop checks no bounds, so no rule is taken on trust
+            raise Unsupported
         self.places[results[0]] = out
         if isinstance(out, View) and len(places) == 1 and isinstance(source := places[0], View):
             is_large = size_of(out) > SMALL and (
