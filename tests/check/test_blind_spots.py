@@ -194,3 +194,12 @@ def test_a_transposed_jacobian_is_told_its_shape(x):
     assert ag.gradcheck(lambda x: A @ x, x, grad=lambda x: A).checked == 2
     report = failure(lambda x: A @ x, x, grad=lambda x: A.T)
     assert "shape (2, 20), not (20, 2)" in str(report) and "transposed" in report.hint
+
+
+def test_slopes_that_rounding_hides_are_judged_a_step_away():
+    def f(w):
+        return 9 + np.prod(np.float32(w)) / 100
+
+    w = np.array([1e-8, -2e-8])
+    assert "agree a step away" in str(ag.gradcheck(f, w, grad=lambda w: w[::-1] / 100))
+    assert not outcome(f, w, grad=lambda w: -w[::-1] / 100)
