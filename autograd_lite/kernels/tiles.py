@@ -29,7 +29,10 @@ if REGISTERS >= 32:
 else:
     HEIGHTS = {1: (8, 4), 2: (6, 4, 2), 3: (4, 2)}
 LANEWISE_HEIGHTS = {vectors: ((9 if REGISTERS >= 32 else 5, 5, 3, 3)[vectors - 1],) for vectors in HEIGHTS}
-PAIRED = (2, 3) if BYTES >= 32 else ()  # widths at which a last vector that is half empty serves two rows
+# For a width in vectors, the heights of the tiles in which so many rows share the last vector.
+SHARING = {vectors: {2: HEIGHTS[vectors]} for vectors in (2, 3) if BYTES >= 32}
+if BYTES == 64:
+    SHARING = {vectors: {4: (8, 4), **tiles} for vectors, tiles in SHARING.items()}
 WIDEST = max(HEIGHTS)
 SLACK = 16  # entries that may be written past the end of a table
 
@@ -76,18 +79,19 @@ class Tiles:
         for table in (self.rows, self.places):  # a tile that overhangs repeats the last row
             last = self.e.spread(self.look_up(table, self.height, -1), SLACK)
             self.e.store(self.at(table, self.height), last)
-        half = self.lanes // 2
-        halves = build.udiv(build.add(self.width, I64(half - 1)), I64(half))
         done = 0
         for vectors, heights in (LANEWISE_HEIGHTS if self.lanewise else HEIGHTS).items():
-            for paired in (True, False) if vectors in PAIRED and not self.lanewise else (False,):
-                most = 2 * vectors - paired
-                fits = build.icmp_signed(">", halves, I64(done)), build.icmp_signed("<=", halves, I64(most))
+            kinds = ({} if self.lanewise else SHARING.get(vectors, {})) | {1: heights}
+            for sharing in kinds:
+                most = (vectors - 1) * self.lanes + self.lanes // sharing
+                fits = (
+                    build.icmp_signed(sign, self.width, I64(n)) for sign, n in ((">", done), ("<=", most))
+                )
                 with build.if_then(build.and_(*fits)):
-                    self.column(vectors, heights, paired)
+                    self.column(vectors, kinds[sharing], sharing)
                 done = most
 
-    def column(self, vectors: int, heights: tuple[int, ...], paired: bool) -> None:
+    def column(self, vectors: int, heights: tuple[int, ...], sharing: int) -> None:
         """Tiles of the usual height until one tile can finish, and then the shortest that does."""
         build, usual = self.build, I64(heights[0])
         excess = build.sub(self.height, I64(max(heights) - heights[0] + 1))
@@ -99,18 +103,18 @@ class Tiles:
         for height in heights:
             stop = build.select(build.icmp_signed("==", last, I64(height)), build.add(split, I64(1)), split)
             with self.loop(I64(0) if height == heights[0] else split, stop, heights[0]) as m:
-                self.tile(m, height, vectors, paired)
+                self.tile(m, height, vectors, sharing)
 
     def picked(self, x: Any, y: Any, *lanes: range) -> Any:
         """A vector of these lanes, which are numbered through `x` and then `y`."""
         picks = list(chain(*lanes))
         return self.build.shuffle_vector(x, y, ir.VectorType(I32, len(picks))(picks))
 
-    def tile(self, m: Any, height: int, vectors: int, paired: bool) -> None:
+    def tile(self, m: Any, height: int, vectors: int, sharing: int) -> None:
         e, build, lanes = self.e, self.build, self.lanes
-        low, high = range(lanes // 2), range(lanes // 2, lanes)
+        part, paired = lanes // sharing, sharing > 1
         # The last vector ends where the row does and overlaps the one before, so only a lone one is masked.
-        sizes = [lanes] * (vectors - 1) + [lanes // 2 if paired else lanes]
+        sizes = [lanes] * (vectors - 1) + [part]
         columns = [I64(v * lanes) for v in range(vectors - 1)]
         columns.append(build.sub(self.width, I64(sizes[-1])) if columns else I64(0))
         count = None if vectors > 1 else self.width
@@ -126,23 +130,28 @@ class Tiles:
         rows = [self.at(self.a, self.look_up(self.rows, m, i)) for i in range(height)]
         zero = e.spread(self.entry(0), lanes)
         slots = [[cgutils.alloca_once_value(build, zero) for _ in columns[paired:]] for _ in rows]
-        shared = [cgutils.alloca_once_value(build, zero) for _ in rows[::2] if paired]
+        shared = [cgutils.alloca_once_value(build, zero) for _ in rows[::sharing] if paired]
         with self.loop(I64(0), self.depth, 1) as k:
-            step, before = self.look_up(self.steps, k), None
+            step, mixed = self.look_up(self.steps, k), None
             line = load(self.at(self.b, self.look_up(self.lines, k)))
             for i, row in enumerate(rows):
                 at = self.at(row, step)
                 factors = load(at) if self.lanewise else [e.spread(build.load(at), lanes)] * vectors
                 for slot, x, y in zip(slots[i], factors, line):
                     add(slot, x, y)
-                if paired and i % 2:
-                    both = self.picked(before, factors[0], low, range(lanes + high.start, 2 * lanes))
-                    add(shared[i // 2], both, self.picked(line[-1], line[-1], low, low))
-                before = factors[0]
+                if paired:  # each row's factor fills its own part of the shared vector
+                    at, x = i % sharing * part, factors[0]
+                    mixed = self.picked(mixed, x, range(at), range(lanes + at, 2 * lanes)) if at else x
+                    if at + part == lanes:
+                        add(
+                            shared[i // sharing],
+                            mixed,
+                            self.picked(line[-1], line[-1], *[range(part)] * sharing),
+                        )
         sums = [list(map(build.load, own)) for own in slots]
         for i, own in enumerate(sums if paired else ()):
-            both = build.load(shared[i // 2])
-            own.append(self.picked(both, both, high if i % 2 else low))
+            mixed, at = build.load(shared[i // sharing]), i % sharing * part
+            own.append(self.picked(mixed, mixed, range(at, at + part)))
         # Every load comes before every store, as rows may repeat and vectors overlap.
         places = [self.look_up(self.places, m, i) for i in range(height)]
         starts = [load(self.at(self.start, build.and_(place, build.neg(self.adding)))) for place in places]

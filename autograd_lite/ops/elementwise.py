@@ -175,10 +175,15 @@ def with_logit(x: Array, op: Callable[[Array], Any] = quick_sigmoid) -> Any:
     return declare(op(x), logit=lambda: logit)
 
 
+ZEROS = {dtype: np.zeros((), dtype) for dtype in kernels.DTYPES}  # NumPy is slow to convert Python's 0
+
+
 def positive_part(x: Array) -> Array:
     if (kind := x.dtype.kind) == "c":
         raise TypeError("relu takes real numbers: apply it to .real and .imag, or to abs()")
-    return np.maximum(x, 0) if x.size < 4096 or kind != "f" else x.clip(0, np.inf)  # thrice as fast
+    if x.size < 4096 or kind != "f":
+        return np.maximum(x, ZEROS.get(x.dtype, 0))
+    return x.clip(0, np.inf)  # thrice as fast
 
 
 relu = Op(

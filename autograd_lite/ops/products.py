@@ -55,7 +55,7 @@ def times(a: Array, b: Array, bias: Array = None) -> Array:
     else:
         out = by_blas(a, b)
     if bias is not None:
-        out += bias
+        out += bias[None] if type(bias) is np.ndarray else bias  # a lone row then needs no broadcast
     return out
 
 

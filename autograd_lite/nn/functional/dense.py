@@ -9,6 +9,7 @@ import numpy as np
 from ... import kernels
 from ...arrays import Array
 from ...core import RECORDER, Op, Tensor, as_tensor, interpreter, recording, wrap
+from ...core.graph import NO_PARAMS
 from ...ops.batching import Mapped
 from ...ops.products import kernel_multiplies, rows, times
 from ..habits import explains_keywords
@@ -91,7 +92,7 @@ def linear(input: Any, weight: Any, bias: Any = None) -> Tensor:
         )
     if bias is not None and bias.shape != shape[:1]:
         raise InputError(f"linear got a bias of shape {bias.shape} for a weight of shape {shape}")
-    result: Tensor = affine(x, weight, bias)
+    result: Tensor = interpreter.get().apply(affine, (x, weight, bias), NO_PARAMS)
     return result
 
 
