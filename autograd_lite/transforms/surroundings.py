@@ -34,7 +34,7 @@ LIBRARIES = frozenset({"autograd_lite", "numpy", "scipy", "pandas", "numba", *sy
 # What these give differs from call to call, with no state that could be watched.
 NOISE = {"default_rng", "RandomState", "SystemRandom", "spawn", "urandom", "rand", "randn", "randint"}
 THREADS = {"Thread", "ThreadPool", "ThreadPoolExecutor", "Parallel"}  # a tracer sees only its own
-VOLATILE = {*NOISE, *THREADS, "open", "environ", "getenv", "globals"}
+VOLATILE = {*NOISE, *THREADS, "now", "open", "environ", "getenv", "globals"}
 REFLECTIVE = frozenset({"getattr", "hasattr", "attrgetter", "vars", "__dict__"})
 STREAMS = (np.random.Generator, np.random.BitGenerator, np.random.RandomState, random.Random)
 CONTAINERS = (list, tuple, dict, set, frozenset, deque, MappingProxyType, MappingView)
@@ -169,7 +169,7 @@ class Surroundings:
             yield from (*items, type(item))
             if hasattr(item, "__dict__"):
                 yield from self.attributes(vars(item), everything=False)
-        elif isinstance(item, Iterator):
+        elif isinstance(item, Iterator) or hasattr(type(item), "__torch_function__"):
             self.volatile = True
         elif isinstance(item, weakref.ref):
             yield self.watch(operator.call, item, True)
