@@ -51,9 +51,11 @@ expressions(
     together("log1p expi exp1 erfcinv entr loggamma y0 y1 k0 k1 k0e k1e", "x"), between(0.3, 1.7), x="n"
 )
 expressions(together("beta rel_entr kl_div", "x, y"), between(0.4, 3), x="2n", y="n")
-expressions(together("jv yv yn iv kv kn ive kve jve yve", "2, x"), between(1, 3), x="n")
+# Some of SciPy's ufuncs let a Python number widen float32, which a tensor never does: give those its dtype.
+expressions(together("jv yv yn iv kv kn ive kve jve yve", "x.dtype.type(2), x"), between(1, 3), x="n")
 expressions(
-    together("gammainc stdtr", "2.5, x") + "+ special.gammaincc(0.5, x) + special.betainc(2, 0.5, x)"
+    together("gammainc stdtr", "x.dtype.type(2.5), x") + "+ special.gammaincc(x.dtype.type(0.5), x)"
+    "+ special.betainc(2, 0.5, x)"
     "+ special.betaincc(0.5, 3, x)",
     between(0.1, 0.9),
     x="n",

@@ -137,8 +137,11 @@ def test_a_thread_that_outlives_the_main_script():
     assert done.stdout == "done\n"
 
 
-def test_an_interrupt_waits_for_the_compiler_and_is_not_lost():
-
+def test_an_interrupt_waits_for_the_compiler_and_is_not_lost(request):
+    before = signal.signal(
+        signal.SIGINT, signal.default_int_handler
+    )  # a background job starts by ignoring it
+    request.addfinalizer(lambda: signal.signal(signal.SIGINT, before))
     reached = []
     with pytest.raises(KeyboardInterrupt), kernels.interrupts_deferred():
         signal.raise_signal(signal.SIGINT)

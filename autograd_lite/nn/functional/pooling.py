@@ -116,7 +116,7 @@ def window_means(x: Array, window: Window | Bins, count_include_pad: bool, divis
 
 def is_large(x: Array, window: Window | Bins, **options: Any) -> bool:
     """The definitions make some thirty NumPy calls. The kernels number an image's pixels in 32 bits."""
-    return kernels.serves(x.dtype, 16 * x.size) and math.prod(window.size) < 1 << 31
+    return kernels.serves(x.dtype, 4 * x.size) and math.prod(window.size) < 1 << 31
 
 
 max_pool = fused(
