@@ -2,6 +2,7 @@
 
 import sys
 import threading
+import time
 from collections.abc import Callable, Iterator
 from itertools import accumulate, pairwise
 from typing import Any
@@ -38,6 +39,7 @@ class DataParallel:
                 sys.stderr.flush()
             finally:
                 if getattr(exception[0], "exc_type", None) is not SystemExit:  # a thread may end so
+                    time.sleep(0.5)  # mpiexec drops whatever output it has not yet passed on
                     self.world.Abort(1)
 
         return abort
