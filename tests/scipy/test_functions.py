@@ -36,7 +36,11 @@ CALLS = [
         STACK,
         B,
     ),
-    ("linalg.cholesky(x), linalg.cholesky(x, lower=True), linalg.cho_factor(x)[0]", DEFINITE),
+    (
+        "linalg.cholesky(x), linalg.cholesky(x, lower=True), "
+        "linalg.cho_factor(x)[0][[0, 0, 0, 1, 1, 2], [0, 1, 2, 1, 2, 2]]",
+        DEFINITE,
+    ),
     ("linalg.cho_solve(linalg.cho_factor(x), y), linalg.cho_solve((x, True), z)", DEFINITE, V, B),
     ("linalg.cho_solve((linalg.cholesky(x, lower=True), True), y)", STACK @ STACK.mT, B),
     ("linalg.solve_banded((2, 1), x, y), linalg.solve_banded((0, 3), x + 3, y[:, 0])", IMAGE, IMAGE.T),

@@ -117,16 +117,16 @@ def test_a_complex_number_keeps_single_precision():
 
 
 def test_eig_at_its_edges():
-    assert_allclose(ag.grad(lambda a: np.sum(la.eigvals(a) ** 2))(np.eye(2)), 2 * np.eye(2))
+    assert_allclose(ag.grad(lambda a: np.sum(la.eigvals(a) ** 2).real)(np.eye(2)), 2 * np.eye(2))
     assert_allclose(
         ag.grad(lambda a: abs(la.eigvals(a)[0].imag))(np.array([[0, -1.0], [1, 0]])),
         [[0, -0.5], [0.5, 0]],
         atol=1e-15,
     )
     for f, a, message in [
-        (lambda a: la.eigvals(a).sum(), [[1.0, 1], [0, 1]], "too few independent"),
-        (lambda a: la.eig(a)[1][0, 1], np.eye(2), "repeated"),
-        (lambda a: ag.grad(lambda a: np.sum(la.eigvals(a) ** 2))(a)[0, 1], np.eye(2), "repeated"),
+        (lambda a: la.eigvals(a).sum().real, [[1.0, 1], [0, 1]], "too few independent"),
+        (lambda a: la.eig(a)[1][0, 1].real, np.eye(2), "repeated"),
+        (lambda a: ag.grad(lambda a: np.sum(la.eigvals(a) ** 2).real)(a)[0, 1], np.eye(2), "repeated"),
         (lambda a: la.eigh(a)[1].imag.sum(), np.diag([1, 2 + 0j]), "phase"),
     ]:
         with pytest.raises(la.LinAlgError, match=message):
